@@ -1,0 +1,108 @@
+// The stage graph: a pure description of what a kernel computes, with nothing about how.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "ir/error.h"
+#include "ir/expr.h"
+
+namespace opsmith {
+
+using StageId = int;
+
+enum class StageKind : std::uint8_t {
+  Input,    ///< An array argument.
+  Map,      ///< stage[axes] = value
+  Reduce,   ///< stage[leading axes] = value combined over the other axes, in any order
+  Scan,     ///< stage[axes] = value combined up to here along `scan_axis`, in order
+  Scatter,  ///< stage[axes] = `initial`; then stage[targets] combines value over the other axes
+};
+
+/// On Bool, Sum and Max are "or", Product and Min are "and". Only a scatter can Replace.
+enum class Combiner : std::uint8_t { Sum, Product, Min, Max, Replace };
+
+std::string_view name_of(Combiner combiner);
+Expr combine(Combiner combiner, Expr total, Expr term);
+/// The result of combining no terms.
+Expr identity(ExprPool& pool, Combiner combiner, DType dtype);
+
+struct Stage {
+  StageKind kind = StageKind::Map;
+  DType dtype = DType::F32;
+  /// The extent of each axis: first the `rank` that index the stage, then those that a Reduce or a
+  /// Scatter runs over.
+  Exprs extents{};
+  int rank = 0;
+  Expr value{};
+  Combiner combiner = Combiner::Replace;
+  int scan_axis = 0;
+
+  // A scatter applies its updates in row-major order, skipping those whose condition is false.
+  Expr initial{};
+  Exprs targets{};
+  Expr condition{};
+
+  /// Where the stage lives in the caller's memory, if it is an input, a result or an update.
+  int slot = -1;
+  Exprs strides{};  ///< In bytes.
+
+  std::string name{};
+  Location location{};
+
+  [[nodiscard]] std::span<const Expr> shape() const { return std::span(extents).first(rank); }
+  /// The variable of each axis in `extents`.
+  [[nodiscard]] Exprs axes() const;
+  /// Every expression that the stage evaluates.
+  [[nodiscard]] Exprs expressions() const;
+  void set_expressions(std::span<const Expr> expressions);
+  [[nodiscard]] bool is_output() const { return slot >= 0 && kind != StageKind::Input; }
+};
+
+/// The origin of a Check, for its error message.
+struct CheckSite {
+  Location location;
+  int axis = 0;
+  bool wraps = false;  ///< The extent was added to a negative index before the check.
+};
+
+/// The variables in which a stage with these extents is written.
+Exprs axes_of(std::span<const Expr> extents);
+
+/// Stages in an order where each reads only earlier ones. Copies share their expressions.
+struct Graph {
+  std::string name;
+  std::shared_ptr<ExprPool> pool = std::make_shared<ExprPool>();
+  std::vector<Stage> stages{};
+  std::vector<CheckSite> sites{};
+  int slot_count = 0;
+
+  [[nodiscard]] int size() const { return static_cast<int>(stages.size()); }
+  Stage& operator[](StageId id) { return stages[id]; }
+  const Stage& operator[](StageId id) const { return stages[id]; }
+
+  /// An element of a stage. The indices must be in range wherever `predicate` holds.
+  [[nodiscard]] Expr read(StageId id, std::span<const Expr> indices, Expr predicate = {}) const;
+  /// `e`, changed to read and check nothing where `condition` is false.
+  [[nodiscard]] Expr guarded(Expr e, Expr condition) const;
+  /// The stage's expression `e` at the point that `read` asks for.
+  [[nodiscard]] Expr instantiate(Expr e, Expr read) const;
+  /// Whether a Read stays inside its stage even where its predicate is false.
+  [[nodiscard]] bool is_always_in_range(Expr read) const;
+  /// Whether each stage contributes to an output.
+  [[nodiscard]] std::vector<bool> live_stages() const;
+};
+
+inline StageId stage_of(Expr read) { return static_cast<StageId>(read->payload); }
+inline std::span<const Expr> indices_of(Expr read) { return std::span(read->args).subspan(1); }
+
+/// The distinct Read nodes of a stage.
+Exprs reads_of(const Stage& stage);
+
+/// The live stages as text.
+std::string to_string(const Graph& graph);
+
+}  // namespace opsmith
