@@ -1,0 +1,60 @@
+"""Turns NumPy calls into a stage graph. The rest of the package needs only the names below.
+
+    with Trace("scale") as trace:
+        n = trace.size("n", 100, minimum=2)
+        x = trace.array("x", np.dtype("float32"), (n,), (4,))
+        outcome = finish([function(x, trace.scalar("factor", 0.5))])
+    compile(trace.graph)  # valid wherever all of trace.conditions hold
+
+Trace
+    The graph being built, its arguments and its conditions. `current()` is the active one or None.
+Tracer
+    The base class of every traced value: `Array` and `SymbolicInt`, which stands for a Python int.
+finish
+    Ends a trace, and describes what the function returned as an `Outcome`.
+twin
+    Maps the value of a global or builtin to its tracing twin; anything else comes back as it is.
+    `BUILTIN_TWINS` has the builtins by name, and `original` undoes `twin`.
+error
+    An exception that gives a cause, the user's line (`user_location`) and a remedy.
+compute, axis, sum, max, min, prod, where
+    Index notation.
+"""
+
+from .array import Array
+from .errors import error, user_location
+from .notation import axis, compute, max, min, prod, sum, where
+from .results import Argument, Constant, Leaf, NewArray, Outcome, Result, ViewOf, finish
+from .sizes import Size, SymbolicInt
+from .trace import Trace, current
+from .tracer import Tracer
+from .twins import BUILTIN_TWINS, original, twin
+
+__all__ = [
+    "BUILTIN_TWINS",
+    "Argument",
+    "Array",
+    "Constant",
+    "Leaf",
+    "NewArray",
+    "Outcome",
+    "Result",
+    "Size",
+    "SymbolicInt",
+    "Trace",
+    "Tracer",
+    "ViewOf",
+    "axis",
+    "compute",
+    "current",
+    "error",
+    "finish",
+    "max",
+    "min",
+    "original",
+    "prod",
+    "sum",
+    "twin",
+    "user_location",
+    "where",
+]

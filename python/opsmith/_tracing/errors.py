@@ -1,0 +1,47 @@
+"""Errors that point at the user's line."""
+
+from __future__ import annotations
+
+import os
+import sys
+from types import FrameType
+from typing import TypeVar
+
+import numpy as np
+
+E = TypeVar("E", bound=BaseException)
+
+_LIBRARIES = (
+    os.path.dirname(os.path.dirname(__file__)) + os.sep,
+    os.path.dirname(np.__file__) + os.sep,
+)
+
+
+def user_location() -> tuple[str, int]:
+    """The innermost file and line outside opsmith and NumPy, or ("", 0)."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        file = frame.f_code.co_filename
+        if not file.startswith(_LIBRARIES):
+            return file, frame.f_lineno
+        frame = frame.f_back
+    return "", 0
+
+
+def error(kind: type[E], cause: str, remedy: str) -> E:
+    """An exception to raise, laid out like those of the compiler."""
+    file, line = user_location()
+    place = f"\n  at {file}:{line}" if line else ""
+    return kind(f"{cause}{place}\n  hint: {remedy}")
+
+
+def unsupported(what: str, remedy: str = "do that outside the kernel") -> NotImplementedError:
+    return error(NotImplementedError, f"{what} is not supported in a kernel", remedy)
+
+
+def data_dependent_shape(what: str) -> NotImplementedError:
+    return error(
+        NotImplementedError,
+        f"{what} is not supported in a kernel, as the shape of its result depends on the data",
+        "keep the shape with np.where(mask, a, b), x[mask] = value or a reduction's where=",
+    )
