@@ -94,6 +94,8 @@ struct Graph {
   [[nodiscard]] bool is_always_in_range(Expr read) const;
   /// Whether each stage contributes to an output.
   [[nodiscard]] std::vector<bool> live_stages() const;
+  /// What printed forms call a stage.
+  [[nodiscard]] std::string label(StageId id) const;
 };
 
 inline StageId stage_of(Expr read) { return static_cast<StageId>(read->payload); }

@@ -45,8 +45,8 @@ Expr like(Expr model, T value) {
 }
 
 // Each takes two expressions, or an expression and a number.
-#define OPSMITH_BINARY(name, op)                                \
-  inline Expr name(Expr a, Expr b) { return binary(op, a, b); } \
+#define OPSMITH_BINARY(name, op)                                         \
+  inline Expr name(Expr a, Expr b) { return binary(op, a, b); }          \
   Expr name(Expr a, Number auto b) { return binary(op, a, like(a, b)); } \
   Expr name(Number auto a, Expr b) { return binary(op, like(b, a), b); }
 OPSMITH_BINARY(operator+, Op::Add)

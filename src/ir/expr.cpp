@@ -66,6 +66,10 @@ Interval ExprPool::range_of(const Node& node) const {
     case Op::Require:
     case Op::Broadcast: return of(0);
     case Op::Cast: exact = of(0); break;
+    case Op::Ramp:
+      exact = bound_operation(Op::Add, of(0),
+                              bound_operation(Op::Mul, of(1), {0, node.type.lanes - 1}));
+      break;
     default:
       if (is_binary(node.op)) exact = bound_operation(node.op, of(0), of(1));
   }

@@ -41,7 +41,8 @@ int64_t encode_half(double value) {
   if (std::isnan(value)) return sign | 0x7e00;
   if (std::isinf(value)) return sign | 0x7c00;
   const int exponent = std::max(std::ilogb(value), kHalfLowestExponent);
-  const auto units = static_cast<int64_t>(std::ldexp(std::abs(value), kHalfFractionBits - exponent));
+  const auto units =
+      static_cast<int64_t>(std::ldexp(std::abs(value), kHalfFractionBits - exponent));
   return sign | (((exponent - kHalfLowestExponent) << kHalfFractionBits) + units);
 }
 

@@ -1,0 +1,32 @@
+#include <nanobind/nanobind.h>
+
+#include "graph.h"
+#include "ir/error.h"
+
+namespace {
+
+PyObject* exception_type(opsmith::Error::Kind kind) {
+  using enum opsmith::Error::Kind;
+  switch (kind) {
+    case Type: return PyExc_TypeError;
+    case Index: return PyExc_IndexError;
+    case Memory: return PyExc_MemoryError;
+    case NotImplemented: return PyExc_NotImplementedError;
+    default: return PyExc_ValueError;
+  }
+}
+
+void translate(const std::exception_ptr& thrown, void* /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const opsmith::Error& error) {
+    PyErr_SetString(exception_type(error.kind()), error.what());
+  }
+}
+
+}  // namespace
+
+NB_MODULE(_core, module) {
+  nanobind::register_exception_translator(translate);
+  opsmith::python::bind_graph(module);
+}

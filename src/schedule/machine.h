@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace opsmith {
+
+/// What the compiler knows of a CPU. The number of cores is left out on purpose: results must not
+/// depend on it.
+struct Machine {
+  std::string triple;
+  std::string cpu;
+  std::string features;  ///< As LLVM spells them.
+
+  int vector_bytes = 16;
+  int vector_registers = 16;
+  bool has_fma = false;
+  bool converts_float16 = false;
+  bool masks_small_lanes = false;  ///< Has masked loads and stores of 8- and 16-bit elements.
+  bool masks_wide_lanes = false;   ///< The same for 32 and 64 bits.
+  bool has_streaming_stores = false;
+
+  std::int64_t l1_bytes = 32 << 10;
+  std::int64_t l2_bytes = 512 << 10;
+  std::int64_t last_level_bytes = 16 << 20;
+};
+
+// Both are defined in codegen/target.cpp, which asks LLVM.
+const Machine& host_machine();
+/// "x86-64-v2", "x86-64-v3" (AVX2), "x86-64-v4" (AVX-512) or "aarch64" (NEON), with typical caches.
+Machine machine_named(const std::string& name);
+
+}  // namespace opsmith

@@ -1,0 +1,4 @@
+#pragma once
+namespace opsmith {
+struct Schedule {};
+}  // namespace opsmith
