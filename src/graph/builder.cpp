@@ -64,9 +64,10 @@ Expr GraphBuilder::checked(Expr index, Expr extent, int axis, bool wraps) {
                 fmt::format("an index must be an integer, not {}", name_of(index.dtype())),
                 "convert it with .astype(np.int64)", location_);
   }
-  Expr position = cast(DType::I64, index);
+  Expr position = index.dtype() == DType::Index ? index : cast(DType::I64, index);
   wraps = wraps && position->range.min < 0;
-  if (wraps) position = select(lt(position, 0), position + cast(DType::I64, extent), position);
+  if (wraps)
+    position = select(lt(position, 0), position + cast(position.dtype(), extent), position);
   const auto [known, is_new] =
       known_sites_.try_emplace({position, extent, wraps}, graph_.sites.size());
   if (is_new) graph_.sites.push_back({location_, axis, wraps});
