@@ -1,5 +1,6 @@
 #include <nanobind/nanobind.h>
 
+#include "calls/calls.h"
 #include "graph.h"
 #include "ir/error.h"
 
@@ -28,5 +29,8 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
 
 NB_MODULE(_core, module) {
   nanobind::register_exception_translator(translate);
+  // Kernels in a module's globals are still alive when the interpreter exits.
+  nanobind::set_leak_warnings(false);
   opsmith::python::bind_graph(module);
+  opsmith::python::bind_calls(module);
 }

@@ -4,7 +4,15 @@ A dtype is NumPy's name for it, or "index" for integers that cannot overflow.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Literal, TypeAlias
+from contextvars import ContextVar
+from enum import Enum
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._calls.foreign import Adopted
+from ._calls.plan import Plan
 
 Index: TypeAlias = Expr | int
 Combiner: TypeAlias = Literal["sum", "product", "min", "max", "replace"]
@@ -86,3 +94,97 @@ class Graph:
         """`targets`, `value` and `condition` are written in `axes(domain)`."""
     def result(self, stage: int, byte_strides: Sequence[Index]) -> int: ...
     def update(self, input: int, stage: int) -> None: ...
+
+# ---- The call path. python/bindings/calls gives the meaning of each call.
+
+MAX_NESTING: int
+
+class Runner:
+    @property
+    def graph(self) -> Graph: ...
+
+class Executable(Runner):
+    def __init__(self, graph: Graph, machine: str | None = None) -> None: ...
+    def source(self, form: str) -> str: ...
+    def explain(self) -> str: ...
+
+class Interpreter(Runner):
+    def __init__(self, graph: Graph, float64: bool = False) -> None: ...
+
+class LeafKind(Enum):
+    ARRAY = 0
+    SCALAR = 1
+    INT = 2
+    CONSTANT = 3
+    OBJECT = 4
+
+class Fetch(Enum):
+    ROOT = 0
+    ATTRIBUTE = 1
+    GLOBAL = 2
+    CELL = 3
+    DEFAULTS = 4
+    KEYWORD_DEFAULTS = 5
+    APPLY = 6
+    VALUE = 7
+
+class OutputKind(Enum):
+    CONSTANT = 0
+    ARGUMENT = 1
+    ARGUMENT_VIEW = 2
+    ARRAY = 3
+    ARRAY_VIEW = 4
+    SCALAR = 5
+    NUMBER = 6
+
+class Recording:
+    """The leaves of one call: its arguments, then what each guard has fetched."""
+
+    def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None: ...
+    def __len__(self) -> int: ...
+    def leaf(self, index: int) -> tuple[LeafKind, Any, int, Any, Adopted | None]:
+        """Kind, value, first number, and for an array its ndarray and how that was got."""
+    def number(self, index: int) -> int: ...
+    def follow(self, fetch: Fetch, source: int, key: object) -> Any: ...
+    def substitute(self, index: int, array: NDArray[Any]) -> None:
+        """Replaces an array with another of the same layout."""
+
+class Variant:
+    def __init__(self, recording: Recording, plan: Plan, runner: Runner) -> None: ...
+    @property
+    def last_use(self) -> int: ...
+    @property
+    def plan(self) -> Plan: ...
+    @property
+    def runner(self) -> Runner: ...
+    def run(self, recording: Recording, runner: Runner) -> Any:
+        """The recording must be the variant's own, or one for which `_find` gave it."""
+
+class Dispatcher:
+    _variants: tuple[Variant, ...]
+    def __init__(self, parameters: tuple[str | None, ...], tracing: ContextVar[Any]) -> None: ...
+    def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+    @property
+    def _hits(self) -> int: ...
+    def _normalise(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[tuple[Any, ...], dict[str, Any]]: ...
+    def _find(self, recording: Recording) -> Variant | None: ...
+
+class AllocatorStats:
+    live_bytes: int
+    peak_bytes: int
+    cached_bytes: int
+
+def allocator_stats() -> AllocatorStats: ...
+def reset_peak() -> None: ...
+def thread_count() -> int: ...
+def is_branch(value: object) -> bool: ...
+def is_supported_dtype(dtype: np.dtype[Any]) -> bool: ...
+def new_array(
+    dtype: np.dtype[Any], shape: Sequence[int], strides: Sequence[int]
+) -> NDArray[Any]: ...
+def byte_bounds(array: NDArray[Any]) -> tuple[int, int]: ...
+def is_same_view(a: NDArray[Any], b: NDArray[Any]) -> bool: ...
+def may_share_elements(a: NDArray[Any], b: NDArray[Any]) -> bool: ...
+def may_overlap_itself(array: NDArray[Any]) -> bool: ...

@@ -1,0 +1,87 @@
+#include "calls/runner.h"
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+
+#include <memory>
+#include <utility>
+
+#include "compile.h"
+#include "graph/builder.h"
+#include "graph/interpreter.h"
+#include "runtime/allocator.h"
+#include "runtime/thread_pool.h"
+
+namespace opsmith::python {
+
+namespace nb = nanobind;
+using namespace nb::literals;  // NOLINT(google-build-using-namespace)
+
+namespace {
+
+const Graph& graph_of(nb::handle builder) { return nb::cast<const GraphBuilder&>(builder).graph(); }
+
+class Compiled final : public Runner {
+ public:
+  /// Nothing else may use the graph meanwhile.
+  Compiled(nb::object builder, const std::optional<std::string>& machine)
+      : Runner(std::move(builder)) {
+    const Graph& source = graph_of(graph());
+    const nb::gil_scoped_release unlocked;
+    executable_ =
+        std::make_unique<Executable>(source, machine ? machine_named(*machine) : host_machine());
+    is_brief_ = executable_->is_brief();
+  }
+
+  void run(const opsmith_slot* arguments) const override {
+    std::optional<nb::gil_scoped_release> unlocked;
+    if (!is_brief_) unlocked.emplace();
+    executable_->run(arguments);
+  }
+
+  [[nodiscard]] const Executable& executable() const { return *executable_; }
+
+ private:
+  std::unique_ptr<Executable> executable_;
+  bool is_brief_ = false;
+};
+
+// Keeps the GIL, which is all that guards the graph's pool of expressions.
+class Interpreted final : public Runner {
+ public:
+  Interpreted(nb::object builder, bool float64)
+      : Runner(std::move(builder)),
+        precision_(float64 ? Precision::Float64 : Precision::Declared) {}
+
+  void run(const opsmith_slot* arguments) const override {
+    interpret(graph_of(graph()), arguments, precision_);
+  }
+
+ private:
+  Precision precision_;
+};
+
+}  // namespace
+
+void bind_runners(nb::module_& module) {
+  nb::class_<Runner>(module, "Runner").def_prop_ro("graph", &Runner::graph);
+  nb::class_<Compiled, Runner>(module, "Executable")
+      .def(nb::init<nb::object, const std::optional<std::string>&>(), "graph"_a,
+           "machine"_a = nb::none())
+      .def("source", [](const Compiled& self,
+                        std::string_view form) { return self.executable().source(form); })
+      .def("explain", [](const Compiled& self) { return self.executable().explain(); });
+  nb::class_<Interpreted, Runner>(module, "Interpreter")
+      .def(nb::init<nb::object, bool>(), "graph"_a, "float64"_a = false);
+
+  nb::class_<AllocatorStats>(module, "AllocatorStats")
+      .def_ro("live_bytes", &AllocatorStats::live_bytes)
+      .def_ro("peak_bytes", &AllocatorStats::peak_bytes)
+      .def_ro("cached_bytes", &AllocatorStats::cached_bytes);
+  module.def("allocator_stats", allocator_stats);
+  module.def("reset_peak", reset_peak);
+  module.def("thread_count", thread_count);
+}
+
+}  // namespace opsmith::python

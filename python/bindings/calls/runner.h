@@ -1,0 +1,30 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <utility>
+
+#include "opsmith/abi.h"
+
+namespace opsmith::python {
+
+/// A way to run a graph: as compiled code, or on the interpreter.
+class Runner {
+ public:
+  explicit Runner(nanobind::object graph) : graph_(std::move(graph)) {}
+  virtual ~Runner() = default;
+  Runner(const Runner&) = delete;
+  Runner& operator=(const Runner&) = delete;
+
+  /// Called with the GIL held.
+  virtual void run(const opsmith_slot* arguments) const = 0;
+
+  [[nodiscard]] nanobind::object graph() const { return graph_; }
+
+ private:
+  nanobind::object graph_;
+};
+
+void bind_runners(nanobind::module_& module);
+
+}  // namespace opsmith::python

@@ -1,0 +1,159 @@
+"""Kernels that are compiled ahead of their calls, for arguments of a declared kind."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .._core import Executable, LeafKind, Recording
+from .._tracing import error
+from . import trees
+from .cache import Backend, Cache
+from .foreign import RefusedError, adopt
+from .inputs import Policy
+from .spec import Spec
+from .specialise import Call, Function
+from .stand_ins import refusal_error
+
+#: Sizes that are names are tuned for arrays of about this many elements.
+_TYPICAL_ELEMENTS = 1 << 20
+_LEAST_TYPICAL_SIZE = 64
+
+
+class BuiltKernel(Cache):
+    """A kernel for arguments of fixed dtypes and shapes. `Kernel.build` makes one.
+
+    Other strides, overlapping arguments and changes in what the function captures are all
+    accepted, and compile another form of it when they first occur.
+    """
+
+    def __init__(
+        self, function: Function, call: Call, target: str | None, backend: Backend
+    ) -> None:
+        super().__init__(function, target, backend)
+        self.__name__ = function.name
+        given = self._leaves(call)
+        self._declared = {name: _declaration(name, value) for name, value in given.items()}
+        self._specs = {name: d for name, d in self._declared.items() if isinstance(d, Spec)}
+        size = _typical_size(list(self._specs.values()))
+        placeholders: set[str] = set()
+
+        def example(value: Any, name: str) -> Any:
+            if not isinstance(value, Spec):
+                return value
+            placeholders.add(name)
+            shape = [size if isinstance(extent, str) else extent for extent in value.shape]
+            return np.broadcast_to(np.zeros((), value.dtype), shape)
+
+        values = [trees.map_tree(example, *named) for named in function.named_arguments(call)]
+        policy = Policy(self._history, self._specs, frozenset(placeholders))
+        self._runner = self._compile(call.with_values(values), policy)[0].runner
+
+    def source(self, form: str = "loops") -> str:
+        """The kernel as text: "graph", "schedule", "loops", "llvm" or "asm"."""
+        assert isinstance(self._runner, Executable)
+        return self._runner.source(form)
+
+    def explain(self) -> str:
+        """What was fused, tiled, vectorised and threaded, and what was not, with reasons."""
+        assert isinstance(self._runner, Executable)
+        return self._runner.explain()
+
+    def __repr__(self) -> str:
+        arrays = ", ".join(f"{name}: {spec}" for name, spec in self._specs.items())
+        return f"<built opsmith kernel {self.__name__}({arrays})>"
+
+    def _leaves(self, call: Call) -> dict[str, Any]:
+        """The leaves of the arguments, defaults included, by name."""
+        named = self._function.named_arguments(call)
+        bound = self._function.bind(call)
+        named += [
+            (parameter.default, name)
+            for name, parameter in bound.signature.parameters.items()
+            if name not in bound.arguments and parameter.default is not parameter.empty
+        ]
+        return {path: leaf for item in named for path, leaf in trees.named_leaves(*item).items()}
+
+    def _policy(self, call: Call) -> Policy:
+        given, declared = self._leaves(call), self._declared
+        if not self._function.has_own_out:
+            out = trees.named_leaves(call.kwargs.get("out"), "out")
+            given = {name: x for name, x in given.items() if name in declared or name not in out}
+            declared = {n: d for n, d in declared.items() if n in given or not n.startswith("out")}
+        for name in sorted(given.keys() ^ declared.keys()):
+            raise self._misfit(TypeError, f"{'without' if name in given else 'with'} '{name}'")
+        sizes: dict[str, tuple[int, str]] = {}
+        for name, value in given.items():
+            wanted, found = declared[name], _declaration(name, value)
+            if isinstance(wanted, Spec) and isinstance(found, Spec):
+                self._check_array(name, wanted, found, sizes)
+            elif type(wanted) is not type(found) or wanted != found:
+                kind = ValueError if type(wanted) is type(found) is _Constant else TypeError
+                raise self._misfit(kind, f"for '{name}' as {wanted}, and was given {found}")
+        return Policy(self._history, self._specs)
+
+    def _check_array(
+        self, name: str, wanted: Spec, found: Spec, sizes: dict[str, tuple[int, str]]
+    ) -> None:
+        difference = f"for '{name}' as {wanted}, and was given {found}"
+        if found.dtype != wanted.dtype:
+            raise self._misfit(TypeError, difference)
+        if len(found.shape) != len(wanted.shape):
+            raise self._misfit(ValueError, difference)
+        for extent, size in zip(wanted.shape, found.shape, strict=True):
+            if isinstance(extent, str):
+                known, source = sizes.setdefault(extent, (int(size), name))
+                if size != known:
+                    raise self._misfit(
+                        ValueError, f"{difference}, while '{source}' has {extent} = {known}"
+                    )
+            elif size != extent:
+                raise self._misfit(ValueError, difference)
+
+    def _misfit(self, kind: type[Exception], difference: str) -> Exception:
+        return error(
+            kind,
+            f"{self.__name__} was built {difference}",
+            "pass what it was built for, build it again, or call the kernel itself",
+        )
+
+
+class _Constant:
+    def __init__(self, value: object) -> None:
+        self.value = value
+
+    def __eq__(self, other: Any) -> bool:
+        return type(self.value) is type(other.value) and bool(self.value == other.value)
+
+    def __str__(self) -> str:
+        return f"the constant {self.value!r}"
+
+
+def _declaration(name: str, value: Any) -> Spec | _Constant | str:
+    """What later calls must have in common with this argument."""
+    if isinstance(value, Spec):
+        return value
+    kind, _, _, array, _ = Recording((value,), {}).leaf(0)
+    if kind is LeafKind.ARRAY:
+        return Spec(array.shape, array.dtype)
+    if hasattr(type(value), "__dlpack__"):
+        try:
+            adopt(value)
+        except RefusedError as refusal:
+            raise refusal_error(name, refusal) from None
+    if kind in (LeafKind.INT, LeafKind.CONSTANT):
+        return _Constant(value)
+    return f"a {type(value).__name__}"
+
+
+def _typical_size(specs: list[Spec]) -> int:
+    """One value for every name, so that arrays with different ones can still be combined."""
+    sizes = []
+    for spec in specs:
+        fixed = [extent for extent in spec.shape if isinstance(extent, int)]
+        if names := len(spec.shape) - len(fixed):
+            size = (_TYPICAL_ELEMENTS / max(math.prod(fixed), 1)) ** (1 / names)
+            sizes.append(max(round(size), _LEAST_TYPICAL_SIZE if names <= 6 else 2))
+    return min(sizes, default=0)

@@ -1,0 +1,53 @@
+"""Walks tuples, lists, dicts and named tuples in the order in which the call path flattens them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from .. import _core
+from .._tracing import error
+
+
+def children(branch: Any, name: str) -> list[tuple[Any, str]]:
+    """Each item, and what the user would call it."""
+    if isinstance(branch, dict):
+        return [(item, f"{name}[{key!r}]") for key, item in branch.items()]
+    if hasattr(branch, "_fields"):
+        return [(x, f"{name}.{field}") for x, field in zip(branch, branch._fields, strict=True)]
+    return [(item, f"{name}[{position}]") for position, item in enumerate(branch)]
+
+
+def rebuild(branch: Any, items: Iterable[Any]) -> Any:
+    """A branch like this one, with other items."""
+    if isinstance(branch, dict):
+        return dict(zip(branch, items, strict=True))
+    return list(items) if isinstance(branch, list) else tuple.__new__(type(branch), items)
+
+
+def map_tree(
+    replace: Callable[[Any, str], Any],
+    tree: Any,
+    name: str,
+    build: Callable[[Any, list[Any], str], Any] = lambda branch, items, _: rebuild(branch, items),
+) -> Any:
+    """A copy of `tree` with `replace(leaf, its name)` for each leaf."""
+
+    def visit(value: Any, path: str, depth: int) -> Any:
+        if not _core.is_branch(value):
+            return replace(value, path)
+        if depth > _core.MAX_NESTING:
+            raise error(
+                ValueError,
+                f"'{name}' is nested more than {_core.MAX_NESTING} deep",
+                "flatten it, and check that it does not contain itself",
+            )
+        return build(value, [visit(*child, depth + 1) for child in children(value, path)], path)
+
+    return visit(tree, name, 0)
+
+
+def named_leaves(tree: Any, name: str) -> dict[str, Any]:
+    leaves: dict[str, Any] = {}
+    map_tree(lambda leaf, path: leaves.setdefault(path, leaf), tree, name)
+    return leaves

@@ -1,0 +1,146 @@
+"""Compares a compiled kernel with the interpreter."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import _core
+from .._core import Interpreter, LeafKind, Recording, Runner
+from .._tracing import error
+from . import trees
+from .cache import Cache
+from .kernel import BoundKernel, kernel
+from .specialise import Call
+
+#: A float may differ from the interpreter's by this many units in the last place.
+ULPS = 16
+#: If it differs by more, the interpreter is run on inputs that are disturbed by up to this many.
+DISTURBANCE_ULPS = 8
+DISTURBED_RUNS = 8
+#: The kernel may then be off by this multiple of the most that those runs were.
+SENSITIVITY_MARGIN = 4
+
+Values = dict[str, NDArray[Any]]
+
+
+def verify(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> None:
+    """Raises AssertionError unless a kernel gives what the float64 interpreter gives.
+
+    Results and updated arrays are compared, and the real arguments are left as they are. A value
+    may differ by rounding, and by as much more as rounding its inputs would move it.
+    """
+    if isinstance(function, BoundKernel):
+        function, args = function.func, (*function.args, *args)
+    cache = function if isinstance(function, Cache) else kernel(function)
+    call = Call(*cache._normalise(args, kwargs))
+    variant, _ = cache._variant_for(call)
+    written = [write for write in variant.plan.writes if write.is_direct]
+
+    def run(runner: Runner, rng: np.random.Generator | None = None) -> Values:
+        recording = Recording(*call)
+        if cache._find(recording) is not variant:
+            raise error(
+                RuntimeError,
+                "what the kernel captures changed while it was being verified",
+                "verify it while nothing else changes those values",
+            )
+        copies = _substitute_copies(recording, rng)
+        result = trees.named_leaves(variant.run(recording, runner), "result")
+        values = {**result, **{f"'{write.name}'": copies[write.leaf] for write in written}}
+        arrays = {name: np.asarray(value) for name, value in values.items()}
+        return {name: a for name, a in arrays.items() if _core.is_supported_dtype(a.dtype)}
+
+    def other_opinions() -> Iterator[Values]:
+        declared = Interpreter(variant.runner.graph, float64=False)
+        yield run(declared)
+        for seed in range(DISTURBED_RUNS):
+            try:
+                yield run(declared, np.random.default_rng(seed))
+            except IndexError:  # An index that is computed from floats has moved out of range.
+                continue
+
+    with np.errstate(all="ignore"):
+        got, exact = run(variant.runner), run(Interpreter(variant.runner.graph, float64=True))
+        _compare(cache._function.name, got, exact, other_opinions())
+
+
+def _substitute_copies(
+    recording: Recording, rng: np.random.Generator | None
+) -> dict[int, NDArray[Any]]:
+    """Gives the call copies of its arrays, which have the same strides and overlap as they do."""
+    leaves = {index: recording.leaf(index) for index in range(len(recording))}
+    arrays = {index: leaf[3] for index, leaf in leaves.items() if leaf[0] is LeafKind.ARRAY}
+    regions: list[tuple[int, int, list[int]]] = []
+    for (begin, end), index in sorted((_core.byte_bounds(a), i) for i, a in arrays.items()):
+        if regions and begin < regions[-1][1]:
+            first, last, members = regions.pop()
+            regions.append((first, max(last, end), [*members, index]))
+        else:
+            regions.append((begin, end, [index]))
+    copies = {}
+    for begin, end, members in regions:
+        memory = np.zeros(end - begin, np.uint8)
+        for index in members:
+            array = arrays[index]
+            offset = array.ctypes.data - begin if array.size else 0
+            copies[index] = np.ndarray(array.shape, array.dtype, memory, offset, array.strides)
+            copies[index][...] = array if rng is None else _disturbed(array, rng)
+            recording.substitute(index, copies[index])
+    return copies
+
+
+def _epsilon(dtype: np.dtype[Any]) -> float:
+    """Zero for exact types."""
+    if dtype.name == "bfloat16":
+        return 2.0**-7
+    return float(np.finfo(dtype).eps) if dtype.kind in "fc" else 0.0
+
+
+def _disturbed(array: NDArray[Any], rng: np.random.Generator) -> NDArray[Any]:
+    if not (epsilon := _epsilon(array.dtype)):
+        return array
+    ulps = 1 if array.itemsize == 2 else DISTURBANCE_ULPS  # Half types are computed in float32.
+    moved = _widened(array) * (1 + rng.uniform(-ulps, ulps, array.shape) * epsilon)
+    disturbed = moved.astype(array.dtype)
+    return np.where(np.isfinite(disturbed), disturbed, array)
+
+
+def _widened(array: NDArray[Any]) -> NDArray[Any]:
+    return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64)
+
+
+def _is_close(got: NDArray[Any], want: NDArray[Any]) -> NDArray[np.bool]:
+    if not (epsilon := _epsilon(got.dtype)):
+        return np.asarray(got == want)
+    ulps = 2 if got.itemsize == 2 else ULPS
+    least_normal = np.finfo(np.float32 if got.dtype.name == "bfloat16" else got.dtype).tiny
+    tolerance = ulps * epsilon
+    return np.isclose(
+        _widened(got), _widened(want), tolerance, tolerance * float(least_normal), equal_nan=True
+    )
+
+
+def _compare(kernel_name: str, got: Values, exact: Values, opinions: Iterator[Values]) -> None:
+    """Asks for other opinions, which are slow, only while some value is in doubt."""
+    doubts = {name: ~_is_close(got[name], exact[name]) for name in got}
+    spreads: Values = {name: np.zeros(()) for name in got}
+    while doubts := {name: doubt for name, doubt in doubts.items() if doubt.any()}:
+        if (opinion := next(opinions, None)) is None:
+            name, doubt = next(iter(doubts.items()))
+            place = tuple(int(i) for i in np.argwhere(doubt)[0])
+            raise AssertionError(
+                f"{kernel_name}: {name} differs from the float64 interpreter's in {doubt.sum()} "
+                f"of {doubt.size} places; at {place} it is {got[name][place]!s}, "
+                f"not {exact[name][place]!s}"
+            )
+        for name in doubts:
+            reference = _widened(exact[name])
+            moved = np.abs(_widened(opinion[name]) - reference)
+            spreads[name] = np.maximum(spreads[name], np.where(np.isfinite(moved), moved, 0))
+            allowed = (SENSITIVITY_MARGIN if _epsilon(got[name].dtype) else 1) * spreads[name]
+            is_explained = (np.abs(_widened(got[name]) - reference) <= allowed) & (allowed > 0)
+            doubts[name] = doubts[name] & ~is_explained & ~_is_close(got[name], opinion[name])

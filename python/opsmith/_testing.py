@@ -1,0 +1,25 @@
+"""Hooks for opsmith's own tests and benchmarks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from ._calls.kernel import Kernel
+from ._core import Executable, Interpreter, allocator_stats, reset_peak, thread_count
+
+__all__ = ["allocator_stats", "for_machine", "interpreted", "reset_peak", "thread_count"]
+
+
+def interpreted(function: Callable[..., Any], *, float64: bool = False) -> Kernel:
+    """A kernel that runs on the interpreter and compiles nothing."""
+    return Kernel(function, None, partial(Interpreter, float64=float64))
+
+
+def for_machine(function: Callable[..., Any], machine: str) -> Kernel:
+    """A kernel for "x86-64-v2", "x86-64-v3", "x86-64-v4" or "aarch64".
+
+    Call it only if this CPU can run that code; `build(...).source(form)` works anywhere.
+    """
+    return Kernel(function, None, partial(Executable, machine=machine))
