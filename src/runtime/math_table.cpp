@@ -69,6 +69,7 @@ constexpr auto kFunctions = std::to_array<MathInfo>({
     {"floor_divide", 2, floor_divide},
     {"remainder", 2, floor_remainder},
 });
+static_assert(kFunctions.size() == kMathFunctionCount);
 
 }  // namespace
 

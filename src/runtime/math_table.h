@@ -18,6 +18,8 @@ enum class MathFunction : std::uint8_t {
   // clang-format on
 };
 
+constexpr auto kMathFunctionCount = static_cast<std::size_t>(MathFunction::Remainder) + 1;
+
 struct MathInfo {
   std::string_view name;
   int arity;
