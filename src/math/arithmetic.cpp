@@ -66,4 +66,10 @@ Expr Arithmetic::scale(Expr x, const Whole& n, int offset) const {
   return x * from_bits(first << fraction_bits()) * from_bits((both - first) << fraction_bits());
 }
 
+std::optional<double> constant_value(Expr x) {
+  if (x.op() == Op::Broadcast) x = x.arg(0);
+  if (x.op() != Op::Const) return std::nullopt;
+  return Scalar{x->payload}.real();
+}
+
 }  // namespace opsmith::math

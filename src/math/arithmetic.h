@@ -3,6 +3,7 @@
 
 #include <initializer_list>
 #include <limits>
+#include <optional>
 #include <span>
 
 #include "ir/build.h"
@@ -108,6 +109,9 @@ inline Expr abs(Expr x) { return unary(Op::Abs, x); }
 inline Expr sqrt(Expr x) { return unary(Op::Sqrt, x); }
 inline Expr trunc(Expr x) { return unary(Op::Trunc, x); }
 inline Expr clamp(Expr x, double low, double high) { return min(max(x, low), high); }
+
+/// The value of a constant, or of a vector that holds one in every lane.
+std::optional<double> constant_value(Expr x);
 
 /// Needs |large| >= |small|, or zero for `large`.
 inline Pair exact_sum(Expr large, Expr small) {

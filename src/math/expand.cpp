@@ -60,10 +60,11 @@ int instruction_cost(Expr e) {
   }
 }
 
-int count_instructions(MathFunction function, DType dtype) {
+/// `constant` is the second operand, if that is known.
+int count_instructions(MathFunction function, DType dtype, std::optional<double> constant) {
   ExprPool pool;
   const Expr x = pool.variable(dtype, {"x"});
-  const Expr y = pool.variable(dtype, {"y"});
+  const Expr y = constant ? pool.real(dtype, *constant) : pool.variable(dtype, {"y"});
   const Expr result = expand(function, {pool, dtype, /*has_fma=*/true}, x, y);
   int total = 0;
   for (Expr e : post_order({&result, 1})) {
@@ -82,9 +83,13 @@ Expr expand_math(Expr call, bool has_fma) {
 }
 
 int math_cost(Expr call) {
+  const auto function = static_cast<MathFunction>(call->payload);
+  if (const auto constant = math::constant_value(call->args.back())) {
+    return count_instructions(function, call.dtype(), constant);
+  }
   static std::array<std::array<std::atomic<int>, 2>, kMathFunctionCount> known;
   std::atomic<int>& cost = known.at(call->payload).at(call.dtype() == DType::F64 ? 1 : 0);
-  if (cost == 0) cost = count_instructions(static_cast<MathFunction>(call->payload), call.dtype());
+  if (cost == 0) cost = count_instructions(function, call.dtype(), std::nullopt);
   return cost;
 }
 

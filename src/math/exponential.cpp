@@ -39,7 +39,7 @@ Expr exp(const Arithmetic& m, Expr x) {
   const Whole n = m.nearest(bounded, log2e / 2);
   const Expr r = reduce(m, bounded, n, 2);
   const Expr factor = m.power_of_two(n);
-  return (m.mad(r * r, m.evaluate(kExpWide, r), r) + 1) * factor * factor;
+  return m.mad(m.mad(r * r, m.evaluate(kExpWide, r), r), factor, factor) * factor;
 }
 
 Expr exp2(const Arithmetic& m, Expr x) {

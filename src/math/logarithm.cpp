@@ -6,7 +6,7 @@
 namespace opsmith::math {
 namespace {
 
-/// The shifter less `offset` is subtracted from the exponent field, after placing it in a float.
+/// The exponent field becomes the fraction of a float, and subtracting `shifter` leaves its value.
 Decomposed decompose_shifted(const Arithmetic& m, Expr x, double lowest, Expr shifter) {
   // Carries into the exponent exactly when the mantissa reaches 2 * lowest.
   const Expr carried = m.bits(x) + (m.bits(1.0) - m.bits(lowest));
@@ -47,8 +47,8 @@ Expr in_base(const Arithmetic& m, const Logarithm& log, const ByType<Numbers>& l
 
 /// `result` where x is positive and finite, and what every logarithm gives elsewhere.
 Expr with_edges(const Arithmetic& m, Expr x, Expr result) {
-  const Expr edge = select(lt(x, 0), m.real(kNan), select(eq(x, 0), m.real(-kInfinity), x));
-  return select(lt(0, x) & lt(x, kInfinity), result, edge);
+  const Expr edge = select(eq(x, 0), m.real(-kInfinity), m.real(kNan));
+  return select(lt(0, x), select(eq(x, kInfinity), x, result), edge);
 }
 
 /// log(1 + x) + doublings * log(2), which is +0 for -0.

@@ -75,9 +75,39 @@ Expr float64_power(const Arithmetic& m, Expr a, Expr y) {
   return m.scale(head.high + m.mad(r.high * r.high, m.evaluate(kExpm1, r.high), low), n);
 }
 
+/// x^(halves / 2), by repeated squaring.
+Expr multiply_out(const Arithmetic& m, Expr x, int halves) {
+  const int count = std::abs(halves);
+  Expr product = m.real(1);
+  if (count % 2 != 0) {
+    // Unlike a square root, a power ignores the sign of zero and of infinity.
+    x = select(eq(x, -kInfinity), m.real(kInfinity), x + 0);
+    product = sqrt(x);
+  }
+  for (int rest = count / 2; rest > 0; rest /= 2) {
+    if (rest % 2 != 0) product = product * x;
+    x = x * x;
+  }
+  return halves < 0 ? 1 / product : product;
+}
+
+/// x^y if a few multiplications give it accurately, and otherwise null.
+Expr constant_power(const Arithmetic& m, Expr x, double y) {
+  constexpr double kLargestExponent = 64;
+  if (2 * y != std::trunc(2 * y) || std::abs(y) > kLargestExponent) return {};
+  const auto halves = static_cast<int>(2 * y);
+  const bool rounds_little = (y >= -1 && y <= 2) || y == 3 || y == 4;
+  if (rounds_little) return multiply_out(m, x, halves);
+  if (!m.is_float32()) return {};
+  return cast(DType::F32, multiply_out(m.in_float64(), cast(DType::F64, x), halves));
+}
+
 }  // namespace
 
 Expr pow(const Arithmetic& m, Expr x, Expr y) {
+  if (const auto exponent = constant_value(y)) {
+    if (const Expr product = constant_power(m, x, *exponent)) return product;
+  }
   const Expr a = abs(x);
   const Expr general = m.is_float32() ? float32_power(m, a, y) : float64_power(m, a, y);
   const Expr magnitude = select(eq(a, 1) | eq(y, 0), m.real(1), general);
