@@ -21,6 +21,7 @@ compute, axis, sum, max, min, prod, where
     Index notation.
 """
 
+from . import functions as functions  # Registers what it implements.
 from .array import Array
 from .errors import error, user_location
 from .notation import axis, compute, max, min, prod, sum, where

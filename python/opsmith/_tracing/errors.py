@@ -17,6 +17,10 @@ _LIBRARIES = (
 )
 
 
+class UnknownValueError(TypeError, ValueError):
+    """Python needed a value that exists only at run time. NumPy's own `if array` is a ValueError."""
+
+
 def user_location() -> tuple[str, int]:
     """The innermost file and line outside opsmith and NumPy, or ("", 0)."""
     frame: FrameType | None = sys._getframe(1)

@@ -87,8 +87,7 @@ class Trace:
     def scalar(self, name: str, value: float | complex | np.generic) -> Array:
         """A run-time scalar: weak for a Python float or complex, strong for a NumPy scalar."""
         from . import dtypes
-        from .array import Scalar
-        from .numbers import Number
+        from .array import Number, Scalar
 
         dtype = dtypes.supported(np.asarray(value).dtype)
         plain: Any = value.item() if isinstance(value, np.generic) else value

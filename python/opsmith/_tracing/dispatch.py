@@ -1,0 +1,225 @@
+"""Routes calls of NumPy's functions to their traced implementations."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from . import dtypes
+from .array import Array, Number, Scalar
+from .buffer import Buffer, Concrete
+from .errors import data_dependent_shape, error, unsupported
+from .operands import MAX_KNOWN, as_array
+from .sizes import is_static
+from .tracer import Traced, Tracer
+
+Function = Callable[..., Any]
+F = TypeVar("F", bound=Function)
+
+IMPLEMENTATIONS: dict[Function, Function] = {}
+
+SORTING = frozenset(
+    "argpartition argsort lexsort median nanmedian nanpercentile nanquantile partition "
+    "percentile quantile sort sort_complex".split()
+)
+DATA_DEPENDENT = frozenset(
+    "argwhere compress extract flatnonzero intersect1d nonzero real_if_close setdiff1d setxor1d "
+    "trim_zeros union1d unique unique_all unique_counts unique_inverse unique_values".split()
+)
+
+
+def implements(*functions: Function) -> Callable[[F], F]:
+    """Registers the decorated function, which takes the same arguments, for NumPy's."""
+
+    def register(implementation: F) -> F:
+        IMPLEMENTATIONS.update(dict.fromkeys(functions, implementation))
+        return implementation
+
+    return register
+
+
+class Lazy(Tracer):
+    """A tracer that is not an array yet, and decides for itself what a function does to it."""
+
+    __slots__ = ()
+
+    def call(self, function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Traced:
+        raise NotImplementedError
+
+
+def call(function: Function, /, *args: Any, **kwargs: Any) -> Traced:
+    """Traces a function, a ufunc or a ufunc's method."""
+    for argument in args:
+        if isinstance(argument, Lazy):
+            return argument.call(function, args, kwargs)
+    implementation = IMPLEMENTATIONS.get(function) or _implementation_by_name(function)
+    constants = _constants(args, kwargs)
+    if implementation is None:
+        if constants is None:
+            raise _refusal(function)
+        return _adopt(_evaluate(function, constants))
+    try:
+        result = implementation(*args, **kwargs)
+    except NotImplementedError:
+        if constants is None:
+            raise
+        return _adopt(_evaluate(function, constants))
+    except TypeError as problem:
+        if problem.__traceback__ is None or problem.__traceback__.tb_next is not None:
+            raise
+        # The call itself failed, so the arguments do not fit the signature.
+        cause = f"{name_of(function)}() {str(problem).partition('() ')[2] or problem}"
+        raise error(TypeError, cause, "check the arguments against NumPy's manual") from None
+    return result if constants is None else _fold(result, function, constants)
+
+
+#: What traces a ufunc's "__call__", "reduce" and so on, given the ufunc and then its arguments.
+UFUNC_METHODS: dict[str, Function] = {}
+#: The ufuncs that can be traced, by name.
+UFUNC_NAMES: set[str] = set()
+
+
+#: The functions of scipy.special that are not ufuncs, by name, as SciPy may not be loaded.
+SPECIAL_FUNCTIONS: dict[str, Function] = {}
+
+
+def _implementation_by_name(function: Function) -> Function | None:
+    ufunc = getattr(function, "__self__", function)
+    if not isinstance(ufunc, np.ufunc):
+        is_special = (getattr(function, "__module__", None) or "").startswith("scipy.special")
+        return SPECIAL_FUNCTIONS.get(function.__name__) if is_special else None
+    if ufunc.__name__ not in UFUNC_NAMES:
+        return None
+    method = UFUNC_METHODS.get("__call__" if ufunc is function else function.__name__)
+    return method and partial(method, ufunc)
+
+
+def name_of(function: Function) -> str:
+    owner = getattr(function, "__self__", None)
+    if isinstance(owner, np.ufunc):
+        return f"{name_of(owner)}.{function.__name__}"
+    module = getattr(function, "__module__", None)
+    name: str = getattr(function, "__name__", repr(function))
+    return f"{module.partition('._')[0]}.{name}" if module else name
+
+
+def _refusal(function: Function) -> NotImplementedError:
+    name = getattr(function, "__name__", "")
+    if name in DATA_DEPENDENT:
+        return data_dependent_shape(name_of(function))
+    if name in SORTING:
+        return unsupported(f"{name_of(function)}, which sorts,", "sort outside the kernel")
+    return unsupported(name_of(function), "call it outside the kernel, and pass its result in")
+
+
+# ---- Constants. Small arrays that depend on no argument are worked out while tracing, so that
+# they can serve as sizes, masks and loop bounds.
+
+
+class _Unknown(Exception):
+    pass
+
+
+class _Constants:
+    """The arguments of a call as plain NumPy values, and the buffers that they came from."""
+
+    def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self.buffers: list[Buffer] = []
+        self.args = self._plain(args)
+        self.kwargs = {name: self._plain(value) for name, value in kwargs.items()}
+
+    def _plain(self, value: Any) -> Any:
+        if type(value) in (list, tuple):
+            return type(value)(map(self._plain, value))
+        if isinstance(value, slice):
+            return slice(*self._plain((value.start, value.stop, value.step)))
+        if isinstance(value, np.ndarray):
+            as_array(value)  # Refuses it.
+        if isinstance(value, Array) and (elements := constant_elements(value)) is not None:
+            self.buffers.append(value.buffer)
+            if isinstance(value, Scalar):
+                return elements.item() if isinstance(value, Number) else elements[()]
+            return elements
+        # A function that is passed in is the user's, and may capture tracers.
+        if isinstance(value, Tracer) or (callable(value) and not hasattr(value, "__mro__")):
+            raise _Unknown
+        return value
+
+
+def constant_elements(array: Array) -> Concrete | None:
+    if not _is_filled(array) or not is_static(array.shape) or array.size > MAX_KNOWN:
+        return array.concrete()
+    parts: list[Any] = [part.constant for part in array.at([0] * array.ndim)]
+    element = np.array(complex(*parts) if len(parts) == 2 else parts[0], array.dtype)
+    return np.broadcast_to(element, array.shape)
+
+
+def _is_filled(array: Array) -> bool:
+    """Whether every element is the same constant."""
+    contents = array.buffer.contents
+    return bool(contents) and all(getattr(part, "constant", None) is not None for part in contents)
+
+
+def _constants(args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Constants | None:
+    for argument in args:
+        if isinstance(argument, Array) and argument.buffer.known is None:
+            if not _is_filled(argument):
+                return None
+    try:
+        return _Constants(args, kwargs)
+    except _Unknown:
+        return None
+
+
+def _evaluate(function: Function, constants: _Constants) -> Any:
+    with np.errstate(all="ignore"):
+        return function(*constants.args, **constants.kwargs)
+
+
+def _adopt(value: Any) -> Traced:
+    if isinstance(value, np.ndarray):
+        return Array(Buffer.literal(value))
+    if isinstance(value, tuple) and hasattr(value, "_make"):
+        return value._make(map(_adopt, value))
+    return type(value)(map(_adopt, value)) if isinstance(value, (list, tuple)) else value
+
+
+def _fold(result: Traced, function: Function, constants: _Constants) -> Traced:
+    """Gives the new, small arrays in `result` the elements that NumPy finds for them."""
+    arrays = result if isinstance(result, (list, tuple)) else (result,)
+    wanted = [
+        position
+        for position, array in enumerate(arrays)
+        if isinstance(array, Array)
+        and array.buffer.known is None
+        and array.buffer not in constants.buffers
+        and is_static(array.shape)
+        and array.size <= MAX_KNOWN
+        and not _is_filled(array)
+    ]
+    if not wanted:
+        return result
+    values = _evaluate(function, constants)
+    for position in wanted:
+        array = arrays[position]
+        elements = np.asarray(values[position] if arrays is result else values)
+        if array.is_whole and not dtypes.is_inexact(array.dtype):
+            array.buffer.remember(elements)  # Keeps the formula too, which makes better indices.
+        else:  # A compiled float could differ in its last digit, so only one of the two may stay.
+            Array.__init__(array, Buffer.literal(elements), writable=array.writable)
+    return result
+
+
+class _Namespace:
+    """NumPy for the library's own use: every function is traced, whatever its arguments."""
+
+    def __getattr__(self, name: str) -> Function:
+        function = partial(call, getattr(np, name))
+        setattr(self, name, function)
+        return function
+
+
+xp: Any = _Namespace()

@@ -1,0 +1,27 @@
+"""NumPy's functions on tracers. Each takes the arguments of its namesake, and registers itself."""
+
+from . import (
+    contractions,
+    creation,
+    joining,
+    lookups,
+    matrices,
+    numerics,
+    padding,
+    reductions,
+    shapes,
+    ufunc_methods,
+)
+
+__all__ = [
+    "contractions",
+    "creation",
+    "joining",
+    "lookups",
+    "matrices",
+    "numerics",
+    "padding",
+    "reductions",
+    "shapes",
+    "ufunc_methods",
+]

@@ -1,0 +1,302 @@
+"""Making, copying and converting arrays."""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+from .. import dtypes, stages
+from ..array import Array, Scalar
+from ..dispatch import Function, implements, xp
+from ..dtypes import FLOAT64, INT64
+from ..errors import error, unsupported
+from ..indexing import as_source
+from ..layouts import C_LAYOUT
+from ..operands import as_array, cast, destination, iota, operand, result_type, weak_type
+from ..sizes import Size, as_shape, as_size, at_least, padded
+from ..tracer import Traced
+from ..ufuncs import as_mask, choose_layout
+
+
+@implements(np.full)
+def full(
+    shape: Traced,
+    fill_value: Traced,
+    dtype: Any = None,
+    order: str = "C",
+    *,
+    device: Any = None,
+    like: Any = None,
+) -> Array:
+    sizes = as_shape(shape)
+    value = as_array(fill_value, None if dtype is None else dtypes.supported(dtype))
+    filled = stages.broadcast(stages.fit(value, sizes), sizes)
+    return stages.copy(filled, choose_layout(order or "C", sizes, []))
+
+
+@implements(np.zeros, np.empty)
+def zeros(shape: Traced, dtype: Any = None, order: str = "C", **options: Any) -> Array:
+    return full(shape, 0, np.dtype(dtype), order, **options)
+
+
+@implements(np.ones)
+def ones(shape: Traced, dtype: Any = None, order: str = "C", **options: Any) -> Array:
+    return full(shape, 1, np.dtype(dtype), order, **options)
+
+
+@implements(np.full_like)
+def full_like(
+    a: Traced,
+    fill_value: Traced,
+    dtype: Any = None,
+    order: str = "K",
+    subok: bool = True,
+    shape: Traced = None,
+    *,
+    device: Any = None,
+) -> Array:
+    model = as_array(a)
+    result = full(model.shape if shape is None else shape, fill_value, dtype or model.dtype)
+    if order != "K":
+        return stages.copy(result, choose_layout(order, result.shape, [model]))
+    return stages.copy(result, stages.layout_like(model) if result.ndim == model.ndim else C_LAYOUT)
+
+
+@implements(np.zeros_like)
+def zeros_like(a: Traced, *args: Any, **options: Any) -> Array:
+    return full_like(a, 0, *args, **options)
+
+
+@implements(np.empty_like)
+def empty_like(prototype: Traced, *args: Any, **options: Any) -> Array:
+    return full_like(prototype, 0, *args, **options)
+
+
+@implements(np.ones_like)
+def ones_like(a: Traced, *args: Any, **options: Any) -> Array:
+    return full_like(a, 1, *args, **options)
+
+
+# ---- Conversions
+
+
+@implements(np.array)
+def array(
+    object: Traced,
+    dtype: Any = None,
+    *,
+    copy: bool | None = True,
+    order: str | None = "K",
+    subok: bool = False,
+    ndmin: int = 0,
+    like: Any = None,
+) -> Traced:
+    result = as_array(object, None if dtype is None else dtypes.supported(dtype))
+    is_new = result is not object or isinstance(result, Scalar)
+    keeps_order = order in (None, "K") or (order == "A" and not copy) or result.flags[order]
+    if copy is False and (is_new or not keeps_order):
+        raise error(ValueError, "unable to avoid a copy of the array", "pass copy=None")
+    if copy or isinstance(result, Scalar) or not keeps_order:
+        layout = None if order in (None, "K") else choose_layout(order, result.shape, [result])
+        result = stages.copy(result, layout)
+    return xp.reshape(result, padded(result.shape, ndmin)) if ndmin > result.ndim else result
+
+
+@implements(np.asarray, np.asanyarray)
+def asarray(
+    a: Traced,
+    dtype: Any = None,
+    order: str | None = None,
+    *,
+    device: Any = None,
+    copy: bool | None = None,
+    like: Any = None,
+) -> Traced:
+    return array(a, dtype, copy=copy, order=order)
+
+
+@implements(np.ascontiguousarray)
+def ascontiguousarray(a: Traced, dtype: Any = None, *, like: Any = None) -> Traced:
+    return array(a, dtype, copy=None, order="C", ndmin=1)
+
+
+@implements(np.asfortranarray)
+def asfortranarray(a: Traced, dtype: Any = None, *, like: Any = None) -> Traced:
+    return array(a, dtype, copy=None, order="F", ndmin=1)
+
+
+@implements(np.copy)
+def copy(a: Traced, order: str = "K", subok: bool = False) -> Traced:
+    return array(a, order=order)
+
+
+@implements(np.astype)
+def astype(x: Traced, dtype: Any, /, *, copy: bool = True, device: Any = None) -> Array:
+    source, wanted = as_array(x), dtypes.supported(dtype)
+    return source if source.dtype == wanted and not copy else cast(source, wanted)
+
+
+@implements(np.copyto)
+def copyto(dst: Traced, src: Traced, casting: str = "same_kind", where: Traced = True) -> None:
+    target, source = destination(dst), operand(src)
+    given = result_type(target, source) if weak_type(source) else source.dtype
+    dtypes.check_cast(given, target.dtype, casting)
+    stages.assign(target, as_source(source, target), None if where is True else as_mask(where))
+
+
+# ---- Ranges and grids
+
+
+def _is_integer(value: Traced) -> bool:
+    return as_array(value).dtype.kind in "biu"
+
+
+@implements(np.arange)
+def arange(
+    start: Traced = None,
+    stop: Traced = None,
+    step: Traced = None,
+    dtype: Any = None,
+    *,
+    device: Any = None,
+    like: Any = None,
+) -> Traced:
+    if stop is None:
+        start, stop = 0, start
+    bounds = [0 if start is None else start, stop, 1 if step is None else step]
+    wanted = dtypes.supported(dtype or result_type(INT64, *map(as_array, bounds)))
+    for bound in map(as_array, bounds):
+        if bound.uniform() is None:
+            bound.refuse("the length of np.arange", "write start + step * np.arange(length)")
+    if bounds[2] == 0:
+        raise error(ZeroDivisionError, "the step of np.arange is zero", "use another step")
+    whole = [int(each) if type(each) is float and each.is_integer() else each for each in bounds]
+    if all(map(_is_integer, whole)):
+        first, end, stride = as_size(whole[0]), as_size(whole[1]), operator.index(whole[2])
+        span = at_least(end - first if stride > 0 else first - end, 0)
+        return as_array(iota((span + abs(stride) - 1) // abs(stride), first, stride), wanted)
+    first, end, stride = (as_array(each, FLOAT64) for each in bounds)
+    count = max(math.ceil((end - first) / stride), 0)
+    # NumPy steps by the difference of the first two elements, as rounded.
+    origin: Traced = as_array(first, wanted)
+    return origin + as_array(iota(count), wanted) * (as_array(first + stride, wanted) - origin)
+
+
+def _ramp(count: Size, rank: int, dtype: Any) -> Traced:
+    return as_array(iota(count), dtype)[(..., *[None] * rank)]
+
+
+@implements(np.linspace)
+def linspace(
+    start: Traced,
+    stop: Traced,
+    num: Traced = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: Any = None,
+    axis: int = 0,
+    *,
+    device: Any = None,
+) -> Traced:
+    (count,) = as_shape(num)
+    working = result_type(operand(start), operand(stop), 1.0)
+    first: Traced = as_array(start, working)
+    last: Traced = as_array(stop, working)
+    intervals = at_least(count - 1 if endpoint else count, 1)
+    step = (last - first) / intervals
+    points = _ramp(count, step.ndim, working) * step + first
+    if endpoint:
+        points = xp.where(_ramp(count, step.ndim, INT64) == intervals, last, points)
+    points = xp.moveaxis(points, 0, axis)
+    if dtype is not None:
+        points = (xp.floor(points) if np.dtype(dtype).kind in "iu" else points).astype(dtype)
+    if not retstep:
+        return points
+    return points, step if count > int(endpoint) else math.nan
+
+
+@implements(np.logspace)
+def logspace(
+    start: Traced,
+    stop: Traced,
+    num: Traced = 50,
+    endpoint: bool = True,
+    base: Traced = 10.0,
+    dtype: Any = None,
+    axis: int = 0,
+) -> Traced:
+    if as_array(base).ndim:
+        raise unsupported("numpy.logspace with an array of bases", "use base ** np.linspace(...)")
+    points = xp.power(base, linspace(start, stop, num, endpoint, axis=axis))
+    return points if dtype is None else points.astype(dtype)
+
+
+def _along(vector: Traced, axis: int, rank: int) -> Traced:
+    return vector[tuple(slice(None) if each == axis else None for each in range(rank))]
+
+
+@implements(np.indices)
+def indices(dimensions: Traced, dtype: Any = int, sparse: bool = False) -> Traced:
+    shape = as_shape(dimensions)
+    grids = [_along(arange(n, dtype=dtype), axis, len(shape)) for axis, n in enumerate(shape)]
+    if sparse:
+        return tuple(grids)
+    return xp.stack(xp.broadcast_arrays(*grids)) if grids else zeros(0, dtype)
+
+
+@implements(np.fromfunction)
+def fromfunction(
+    function: Function, shape: Traced, *, dtype: Any = float, like: Any = None, **kwargs: Any
+) -> Traced:
+    return function(*meshgrid(*indices(shape, dtype, sparse=True), indexing="ij"), **kwargs)
+
+
+@implements(np.meshgrid)
+def meshgrid(*xi: Traced, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> Traced:
+    if indexing not in ("xy", "ij"):
+        raise error(ValueError, f"unknown indexing {indexing!r}", "use 'xy' or 'ij'")
+    axes = list(range(len(xi)))
+    if indexing == "xy":
+        axes[:2] = reversed(axes[:2])
+    grids = [_along(xp.ravel(x), axis, len(xi)) for x, axis in zip(xi, axes, strict=True)]
+    if not sparse:
+        grids = xp.broadcast_arrays(*grids)
+    return tuple(grid.copy() if copy else grid for grid in grids)
+
+
+@implements(np.ix_)
+def ix_(*args: Traced) -> Traced:
+    vectors = [as_array(each) for each in args]
+    if any(vector.ndim != 1 for vector in vectors):
+        raise error(ValueError, "np.ix_ takes 1-d indices", "flatten them with ravel")
+    vectors = [xp.nonzero(each)[0] if each.dtype == bool else each for each in vectors]
+    return tuple(_along(vector, axis, len(args)) for axis, vector in enumerate(vectors))
+
+
+def _slice_points(item: slice) -> Traced:
+    if weak_type(item.step) is complex:
+        return linspace(item.start or 0, item.stop, int(abs(item.step)))
+    return arange(item.start, item.stop, item.step)
+
+
+@implements(type(np.mgrid).__getitem__)
+def _grid(grid: Any, key: Any) -> Traced:
+    if isinstance(key, slice):
+        return _slice_points(key)
+    vectors = [_slice_points(item) for item in key]
+    common = result_type(*vectors)
+    grids = meshgrid(*(each.astype(common) for each in vectors), indexing="ij", sparse=grid.sparse)
+    return grids if grid.sparse else xp.stack(grids)
+
+
+@implements(type(np.r_).__getitem__)
+def _concatenator(joiner: Any, key: Any) -> Traced:
+    items = key if isinstance(key, tuple) else (key,)
+    if any(isinstance(item, str) for item in items):
+        raise unsupported("a directive in np.r_ or np.c_", "use np.concatenate")
+    pieces = [_slice_points(item) if isinstance(item, slice) else operand(item) for item in items]
+    arrays = [xp.atleast_1d(as_array(each, result_type(*pieces))) for each in pieces]
+    return xp.concatenate(arrays) if joiner is np.r_ else xp.column_stack(arrays)

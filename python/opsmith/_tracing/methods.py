@@ -1,0 +1,390 @@
+"""Gives tracers Python's operators and NumPy's protocols, attributes and methods."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn
+
+import numpy as np
+
+from . import dtypes, layouts, numbers, stages
+from .array import Array, Number, Scalar
+from .dispatch import Function, call, xp
+from .errors import UnknownValueError, data_dependent_shape, error, unsupported
+from .operands import as_array, deliver, weak_type
+from .selection import Selection, get_item, set_item
+from .sizes import SymbolicInt
+from .trace import active
+from .tracer import Traced, Tracer
+from .ufuncs import choose_layout
+
+_ARITHMETIC = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "truediv": np.divide,
+    "floordiv": np.floor_divide,
+    "mod": np.remainder,
+    "pow": np.power,
+    "lshift": np.left_shift,
+    "rshift": np.right_shift,
+    "and_": np.bitwise_and,
+    "or_": np.bitwise_or,
+    "xor": np.bitwise_xor,
+    "matmul": np.matmul,
+}
+_COMPARISONS = {
+    "eq": np.equal,
+    "ne": np.not_equal,
+    "lt": np.less,
+    "le": np.less_equal,
+    "gt": np.greater,
+    "ge": np.greater_equal,
+}
+_UNARY = {"neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": np.invert}
+
+#: Methods that are the function of the same name, with the array as its first argument.
+FORWARDED = (
+    "all any argmax argmin argpartition argsort choose conj conjugate cumprod cumsum diagonal dot "
+    "max mean min nonzero partition prod put ravel repeat round searchsorted sort squeeze std sum "
+    "swapaxes take trace var"
+).split()
+#: The other methods and attributes of arrays that are defined here.
+DEFINED: list[str] = []
+
+
+def _define(name: str, value: object, *owners: type) -> None:
+    for owner in owners:
+        setattr(owner, name, value)
+
+
+def _member(*owners: type, wrap: Callable[[Any], Any] = lambda f: f) -> Callable[[Function], None]:
+    """Makes a function, less the leading underscore of its name, a method of `owners`."""
+
+    def register(function: Function) -> None:
+        name = function.__name__
+        if not name.endswith("__"):
+            name = name[1:]
+            DEFINED.append(name)
+        _define(name, wrap(function), *owners)
+
+    return register
+
+
+# ---- Operators
+
+
+def _operate(name: str, ufunc: np.ufunc, a: Traced, b: Traced) -> Traced:
+    if weak_type(a) and weak_type(b):
+        return numbers.operate(name, ufunc, a, b)
+    for this, other in ((a, b), (b, a)):
+        if isinstance(other, (list, tuple, range)):
+            if weak_type(this) or (name == "mul" and isinstance(this, Scalar)):
+                return NotImplemented  # Python repeats the sequence.
+        elif not isinstance(other, (Tracer, int, float, complex)):
+            if not hasattr(other, "__array__") and not hasattr(other, "__dlpack__"):
+                return NotImplemented
+    if name == "pow" and type(b) is int and b == 2 and type(a) is Array:
+        return call(np.square, a)
+    return call(ufunc, a, b)
+
+
+def _define_operator(name: str, ufunc: np.ufunc) -> None:
+    stem = name.rstrip("_")
+    _define(f"__{stem}__", lambda a, b: _operate(name, ufunc, a, b), Tracer)
+    if name in _ARITHMETIC:
+        _define(f"__r{stem}__", lambda b, a: _operate(name, ufunc, a, b), Tracer)
+        _define(f"__i{stem}__", lambda a, b: call(ufunc, a, b, out=a), Array)
+        _define(f"__i{stem}__", lambda a, b: _operate(name, ufunc, a, b), Scalar)
+        _define(f"__i{stem}__", lambda a, b: a.update(call(ufunc, a, b)), Selection)
+
+
+def _define_unary(name: str, ufunc: np.ufunc) -> None:
+    def method(x: Traced) -> Traced:
+        return numbers.operate(name, ufunc, x) if weak_type(x) else call(ufunc, x)
+
+    _define(f"__{name}__", method, Tracer)
+
+
+def _forward(name: str) -> None:
+    def method(array: Traced, /, *args: Any, **kwargs: Any) -> Traced:
+        return call(getattr(np, name), array, *args, **kwargs)
+
+    _define(name, method, Array, Selection)
+
+
+for _name, _ufunc in (_ARITHMETIC | _COMPARISONS).items():
+    _define_operator(_name, _ufunc)
+for _name, _ufunc in _UNARY.items():
+    _define_unary(_name, _ufunc)
+for _name in FORWARDED:
+    _forward(_name)
+
+_define("__divmod__", lambda a, b: (a // b, a % b), Tracer)
+_define("__rdivmod__", lambda b, a: (a // b, a % b), Tracer)
+_define("__getitem__", get_item, Array)
+_define("__setitem__", set_item, Array)
+_define("__hash__", None, Array, Selection)
+_define("__hash__", lambda scalar: hash(numbers.plain(scalar, "a key")), Scalar)
+_define("__round__", lambda n, digits=None: n if digits is None else round(int(n), digits), SymbolicInt)
+_define("__floor__", lambda n: n, SymbolicInt)
+_define("__ceil__", lambda n: n, SymbolicInt)
+
+
+# ---- NumPy's protocols
+
+
+@_member(Tracer)
+def __array_ufunc__(_: Tracer, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Traced:
+    return call(ufunc if method == "__call__" else getattr(ufunc, method), *args, **kwargs)
+
+
+@_member(Tracer)
+def __array_function__(_: Tracer, function: Function, types: Any, args: Any, kwargs: Any) -> Traced:
+    return call(function, *args, **kwargs)
+
+
+@_member(Array, Selection)
+def __array__(array: Traced, dtype: Any = None, copy: Any = None) -> Any:
+    if isinstance(array, Scalar) and array.uniform():
+        return np.array(numbers.plain(array), dtype or array.dtype)
+    raise error(
+        TypeError,
+        "a traced array was passed to code that needs its elements, which are not known yet",
+        "use the NumPy functions that kernels support, or call that code outside the kernel",
+    )
+
+
+@_member(Array)
+def __array_namespace__(_: Array, *, api_version: str | None = None) -> Any:
+    from .twins import twin
+
+    return twin(np)
+
+
+# ---- Conversions to Python values
+
+
+def _only_element(array: Array) -> Array:
+    if array.size != 1:
+        raise error(
+            TypeError,
+            f"an array of shape {array.shape} cannot be converted to a Python number",
+            "index or reduce it first",
+        )
+    return as_array(xp.reshape(array, ()))
+
+
+@_member(Array)
+def __bool__(array: Array) -> bool:
+    remedy = "use np.where(condition, a, b), and & | ~ in place of and, or, not"
+    if array.size != 1:
+        cause = f"the truth value of an array of shape {array.shape} is ambiguous"
+        raise error(UnknownValueError, cause, remedy)
+    value = _only_element(array).uniform()
+    if value is None:
+        array.refuse("a Python if, while, and, or or not", remedy)
+    return active().branch(dtypes.cast(value, dtypes.BOOL)[0])
+
+
+@_member(Array)
+def __index__(array: Array) -> int:
+    if array.shape or array.dtype.kind not in "iu":
+        raise error(
+            TypeError,
+            f"{array!r} cannot be interpreted as an integer",
+            "convert it with int(), or divide with //",
+        )
+    return operator.index(numbers.plain(array, "a size, axis, loop bound or list index"))
+
+
+for _type in (int, float, complex):
+    _define(f"__{_type.__name__}__", lambda x, to=_type: to(numbers.plain(_only_element(x))), Array)
+for _name in ("floor", "ceil", "trunc"):
+    _define(f"__{_name}__", lambda x, f=getattr(np, _name): numbers.weakened(call(f, x), int), Scalar)
+
+
+@_member(Scalar)
+def __round__(scalar: Scalar, digits: int | None = None) -> Traced:
+    if digits is None:
+        return numbers.weakened(xp.round(scalar), int)
+    if isinstance(scalar, Number):  # Python rounds in decimal, which NumPy only approximates.
+        return round(numbers.plain(scalar, "round() to decimals"), digits)
+    return xp.round(scalar, digits)
+
+
+@_member(Scalar)
+def __format__(scalar: Scalar, spec: str) -> str:
+    if not scalar.uniform():
+        return repr(scalar)
+    value = numbers.plain(scalar)
+    return format(value if isinstance(scalar, Number) else scalar.dtype.type(value), spec)
+
+
+_define("__str__", lambda scalar: format(scalar), Scalar)
+
+
+@_member(Array)
+def _item(array: Array, *index: Any) -> Traced:
+    if len(index) == 1 and not isinstance(index[0], tuple):
+        return numbers.weakened(array.ravel()[index[0]])
+    return numbers.weakened(_only_element(get_item(array, index[0] if len(index) == 1 else index)))
+
+
+@_member(Array)
+def _tolist(array: Array) -> Traced:
+    return [row.tolist() for row in array] if array.shape else array.item()
+
+
+@_member(Array)
+def __len__(array: Array) -> int:
+    return operator.index(length(array))
+
+
+def length(array: Traced) -> Traced:
+    if not array.ndim:
+        raise error(TypeError, "a 0-d array or scalar has no length", "use np.atleast_1d")
+    return array.shape[0]
+
+
+@_member(Array)
+def __iter__(array: Array) -> Iterator[Traced]:
+    return (get_item(array, position) for position in range(len(array)))
+
+
+@_member(Array)
+def __contains__(array: Array, value: Traced) -> bool:
+    return bool(xp.any(xp.equal(array, value)))
+
+
+def _refuse_selection(*_: object) -> NoReturn:
+    raise data_dependent_shape("this use of x[mask]")
+
+
+for _name in ("bool", "len", "iter", "getitem", "setitem"):
+    _define(f"__{_name}__", _refuse_selection, Selection)
+
+
+@_member(Array)
+def __getattr__(array: Array, name: str) -> NoReturn:
+    if name.startswith("_") or not hasattr(np.ndarray, name):
+        raise AttributeError(f"{array!r} has no attribute {name!r}")
+    raise error(AttributeError, f"ndarray.{name} is not supported in a kernel", "use it outside")
+
+
+# ---- Methods that differ from the function of the same name, or have none
+
+
+@_member(Array, Selection)
+def _astype(
+    array: Traced,
+    dtype: Any,
+    order: str = "K",
+    casting: str = "unsafe",
+    subok: bool = True,
+    copy: bool = True,
+) -> Traced:
+    dtypes.check_cast(array.dtype, np.dtype(dtype), casting)
+    result = xp.astype(array, dtype, copy=copy)
+    return result if order == "K" else xp.asarray(result, order=order)
+
+
+@_member(Array, Selection)
+def _clip(array: Traced, min: Traced = None, max: Traced = None, *args: Any, **options: Any) -> Traced:
+    return xp.clip(array, min, max, *args, **options)
+
+
+@_member(Array, Selection)
+def _copy(array: Traced, order: str = "C") -> Traced:
+    return array if isinstance(array, Scalar) else xp.copy(array, order=order)
+
+
+_define("__copy__", lambda array: array.copy("K"), Array)
+_define("__deepcopy__", lambda array, memo: array.copy("K"), Array)
+
+
+@_member(Array)
+def _reshape(array: Array, *shape: Any, **options: Any) -> Traced:
+    return xp.reshape(array, shape[0] if len(shape) == 1 else shape, **options)
+
+
+@_member(Array)
+def _transpose(array: Array, *axes: Any) -> Traced:
+    return xp.transpose(array, axes[0] if len(axes) == 1 else axes or None)
+
+
+@_member(Array)
+def _flatten(array: Array, order: str = "C") -> Traced:
+    return xp.copy(xp.ravel(array, order))
+
+
+@_member(Array)
+def _fill(array: Array, value: Traced) -> None:
+    set_item(array, ..., value)
+
+
+@_member(Array)
+def _view(array: Array, dtype: Any = None) -> Traced:
+    wanted = array.dtype if dtype is None or dtype is np.ndarray else dtypes.supported(dtype)
+    kinds = {array.dtype.kind, wanted.kind}
+    if wanted != array.dtype and (wanted.itemsize != array.itemsize or "c" in kinds):
+        raise unsupported(f"a view of {array.dtype} as {wanted}", "view it as a real type of one size")
+    view = array.viewed(array.view_map)
+    view.dtype = wanted
+    return stages.as_result(view) if isinstance(array, Scalar) else view
+
+
+def _attribute(name: str, getter: Function, *owners: type) -> None:
+    def setter(array: Traced, value: Traced) -> None:
+        set_item(getter(array), ..., value)
+
+    DEFINED.append(name)
+    _define(name, property(getter, setter if name in ("real", "imag") else None), *owners)
+
+
+class _Flags:
+    def __init__(self, array: Array) -> None:
+        self._array = array
+
+    def _is_dense(self, order: layouts.Order) -> bool:
+        array = self._array
+        return layouts.is_dense(array.shape, array.strides, array.itemsize, order)
+
+    c_contiguous = contiguous = property(lambda self: self._is_dense(None))
+    f_contiguous = property(lambda self: self._is_dense(layouts.fortran(self._array.ndim).order))
+    fnc = property(lambda self: self.f_contiguous and not self.c_contiguous)
+    writeable = property(lambda self: self._array.writable)
+
+    def __getitem__(self, name: str) -> Any:
+        return getattr(self, {"C": "c_contiguous", "F": "f_contiguous"}.get(name, name.lower()))
+
+
+class _Flat:
+    """`array.flat`, for indexing and iteration."""
+
+    def __init__(self, array: Array) -> None:
+        self._array = array
+
+    def __getitem__(self, index: Traced) -> Traced:
+        return self._array.ravel()[index].copy()
+
+    def __setitem__(self, index: Traced, value: Traced) -> None:
+        elements = self._array.flatten()
+        elements[index] = value
+        set_item(self._array, ..., elements.reshape(self._array.shape))
+
+    def __iter__(self) -> Iterator[Traced]:
+        return iter(self._array.ravel())
+
+
+_attribute("T", xp.transpose, Array)
+_attribute("mT", xp.matrix_transpose, Array)
+_attribute("real", xp.real, Array, Selection)
+_attribute("imag", xp.imag, Array, Selection)
+_attribute("flags", _Flags, Array)
+_attribute("flat", _Flat, Array)
+_attribute("device", lambda _: "cpu", Array)
+_attribute("is_integer", lambda x: lambda: bool(x % 1 == 0), Number)
+_define("conjugate", lambda x: numbers.weakened(xp.conjugate(x)), Number)

@@ -1,0 +1,248 @@
+"""Turns what users pass into traced arrays, with NumPy's promotion and argument conventions."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from . import dtypes, stages
+from .array import Array, Number, Scalar
+from .buffer import Buffer
+from .dtypes import INT64, PYTHON_TYPES, DType, Value
+from .errors import data_dependent_shape, error
+from .sizes import Index, Shape, Size, SymbolicInt, compare, lowered, same_shape
+from .trace import active
+from .tracer import Traced, Tracer
+
+
+def weak_type(value: object) -> type | None:
+    """The type of a Python number, or of what stands for one; None for everything else."""
+    kind = type(value)
+    if kind in PYTHON_TYPES:
+        return kind
+    if kind is SymbolicInt:
+        return int
+    return value.python_type if isinstance(value, Number) else None
+
+
+def operand(value: Traced) -> Traced:
+    """An array, or a number that is still weak."""
+    if isinstance(value, Array) or weak_type(value):
+        return value
+    return as_array(value)
+
+
+def result_type(*values: Traced) -> DType:
+    """The promoted type of what `operand` gave, and of dtypes."""
+    examples = [
+        weak() if (weak := weak_type(each)) else getattr(each, "dtype", each) for each in values
+    ]
+    try:
+        return dtypes.supported(np.result_type(*examples))
+    except np.exceptions.DTypePromotionError:
+        names = " and ".join(str(np.result_type(each)) for each in examples)
+        raise error(TypeError, f"{names} have no common type", "convert with astype") from None
+
+
+def as_array(value: Traced, dtype: DType | None = None) -> Array:
+    """As `np.asarray`, except that scalars stay scalars."""
+    if isinstance(value, Array) and not isinstance(value, Number):
+        return value if dtype is None or dtype == value.dtype else cast(value, dtype)
+    if weak := weak_type(value):
+        if dtype is None:
+            is_large = type(value) is int and not -(2**63) <= value < 2**63
+            dtype = dtypes.supported(np.result_type(value)) if is_large else PYTHON_TYPES[weak]
+        return _strong(value, dtype)
+    if isinstance(value, np.generic):
+        return as_array(Scalar(Buffer.literal(np.asarray(value))), dtype)
+    if isinstance(value, range):
+        return as_array(_progression(value), dtype)
+    if isinstance(value, (list, tuple)):
+        if _is_literal(value):
+            return Array(Buffer.literal(np.array(value, dtype)))
+        return _gather_items(value, dtype)
+    if isinstance(value, (int, float, complex)):  # An enumeration, say.
+        return as_array(np.asarray(value)[()], dtype)
+    raise _not_an_array(value)
+
+
+def _not_an_array(value: object) -> Exception:
+    if isinstance(value, Tracer):
+        return data_dependent_shape("this use of x[mask]")
+    if hasattr(value, "__array__") or hasattr(value, "__dlpack__"):
+        return error(
+            TypeError,
+            "an array reached the kernel by a way that tracing cannot follow, so later changes "
+            "to it would be missed",
+            "pass it as an argument, or keep it in a global or an attribute that the kernel names",
+        )
+    return error(
+        TypeError,
+        f"expected an array or a number, not {type(value).__name__}",
+        "kernels work on arrays of bool, integer, float and complex types",
+    )
+
+
+def _strong(number: Traced, dtype: DType) -> Scalar:
+    if isinstance(number, Number):
+        value = dtypes.convert(number.at(()), number.dtype, dtype)
+        return Scalar.holding(dtype, value, number.free)
+    if type(number) is SymbolicInt:
+        low, high = dtypes.limits(dtype)
+        if dtype.kind in "iu" and not low <= number <= high:
+            raise dtypes.out_of_bounds(number, dtype)
+        scalar = Scalar.holding(dtype, dtypes.cast(index_value(number.expr), dtype))
+        scalar.symbolic_int = number if dtype.kind in "iu" else None
+        return scalar
+    return Scalar.holding(dtype, dtypes.constant(dtype, number))
+
+
+def index_value(index: Index) -> Value:
+    """An index as an int64 element."""
+    graph = active().graph
+    return (graph.cast("int64", graph.index(index)),)
+
+
+def _progression(numbers: range) -> Array:
+    array = iota(len(numbers), numbers.start, numbers.step)
+    if len(numbers) <= MAX_KNOWN:
+        array.buffer.remember(np.array(numbers, INT64))
+    return array
+
+
+#: Constant arrays of up to this many elements are worked out while tracing.
+MAX_KNOWN = 4096
+
+
+def iota(count: Size, start: Size = 0, step: Size = 1) -> Array:
+    def element(index: stages.Position) -> Value:
+        graph = active().graph
+        origin, distance = (as_array(each, INT64).at(())[0] for each in (start, step))
+        return (graph.apply("add", graph.apply("mul", index_value(index[0])[0], distance), origin),)
+
+    return stages.tabulate((count,), INT64, element)
+
+
+def _is_literal(value: object) -> bool:
+    if isinstance(value, (list, tuple)):
+        return all(map(_is_literal, value))
+    return isinstance(value, (int, float, complex, np.generic, range))
+
+
+def _gather_items(items: Sequence[Traced], dtype: DType | None) -> Array:
+    arrays = [as_array(item, dtype) for item in items]
+    shape = arrays[0].shape
+    if not all(same_shape(each.shape, shape) or each.shape == shape for each in arrays):
+        raise error(
+            ValueError,
+            f"cannot make one array of items with shapes {[each.shape for each in arrays]}",
+            "give every item the same shape, for example with np.broadcast_arrays",
+        )
+    common = dtype or result_type(*{each.dtype for each in arrays})
+    rows = [
+        each.viewed(each.view_map.rearranged((1, *shape), [None, *range(len(shape))]))
+        for each in arrays
+    ]
+    return join(rows, 0, common)
+
+
+def join(arrays: Sequence[Array], axis: int, dtype: DType) -> Array:
+    """Concatenates arrays that are known to fit together."""
+    starts: list[Size] = [0]
+    for array in arrays:
+        starts.append(starts[-1] + array.shape[axis])
+    shape = (*arrays[0].shape[:axis], starts[-1], *arrays[0].shape[axis + 1 :])
+
+    def element(index: stages.Position, first: int = 0, end: int = len(arrays)) -> Value:
+        if end - first == 1:
+            inner = [*index[:axis], index[axis] - lowered(starts[first]), *index[axis + 1 :]]
+            return dtypes.convert(arrays[first].at(inner), arrays[first].dtype, dtype)
+        middle = (first + end) // 2
+        is_before = compare("lt", index[axis], lowered(starts[middle]))
+        return stages.choose(is_before, element(index, first, middle), element(index, middle, end))
+
+    return stages.tabulate(shape, dtype, element, arrays, stages.elementwise_layout(shape, arrays))
+
+
+def cast(array: Array, dtype: DType) -> Array:
+    """An explicit cast, which rounds halves even if the type stays."""
+    result = stages.tabulate(
+        array.shape,
+        dtype,
+        lambda index: dtypes.cast(array.at(index), dtype),
+        [array],
+        stages.layout_like(array),
+    )
+    if (elements := array.concrete()) is not None and array.dtype.kind != "c":
+        with np.errstate(all="ignore"):
+            result.buffer.remember(elements.astype(dtype))
+    return stages.as_result(result) if isinstance(array, Scalar) else result
+
+
+def widened(array: Array) -> Array:
+    """Halves as float32, for the steps of a function that should not see their precision."""
+    return as_array(array, dtypes.working_dtype(array.dtype))
+
+
+def narrowed(value: Traced, dtype: DType) -> Array:
+    """Undoes `widened`: converts to `dtype`, but leaves halves unrounded."""
+    array = as_array(value, dtypes.working_dtype(dtype))
+    if array.dtype == dtype:
+        return array
+    return stages.tabulate(array.shape, dtype, array.at, [array], stages.layout_like(array))
+
+
+def deliver(result: Traced, out: Traced = None, casting: str = "unsafe") -> Array:
+    """Returns a function's result as NumPy does, in `out` if there is one."""
+    array = as_array(result)
+    if isinstance(out, tuple) and len(out) == 1:
+        out = out[0]
+    if out is None or out is ...:
+        return stages.as_result(array) if out is None else stages.copy(array)
+    target = destination(out)
+    if target.shape != array.shape:
+        raise error(
+            ValueError,
+            f"out has shape {target.shape}, but the result has shape {array.shape}",
+            "pass an array of the result's shape",
+        )
+    dtypes.check_cast(array.dtype, target.dtype, casting)
+    stages.assign(target, array)
+    return target
+
+
+def destination(value: object) -> Array:
+    if isinstance(value, Array):
+        return value
+    if isinstance(value, (np.ndarray, Tracer)):
+        raise _not_an_array(value)
+    raise error(TypeError, f"cannot write to a {type(value).__name__}", "pass an array")
+
+
+def as_axis(axis: Any, rank: int) -> int:
+    number = operator.index(axis)
+    if not -rank <= number < rank:
+        raise error(
+            np.exceptions.AxisError,
+            f"axis {number} is out of bounds for array of dimension {rank}",
+            "check the array's shape",
+        )
+    return number % rank
+
+
+def as_axes(axes: Any, rank: int) -> tuple[int, ...]:
+    """One axis, several, or None for all."""
+    if axes is None:
+        return tuple(range(rank))
+    is_several = isinstance(axes, (tuple, list, range)) or getattr(axes, "ndim", 0)
+    result = tuple(as_axis(axis, rank) for axis in (axes if is_several else (axes,)))
+    if len(set(result)) != len(result):
+        raise error(ValueError, f"repeated axis in {axes}", "name each axis once")
+    return result
+
+
+def replaced(shape: Sequence[Any], axis: int, *sizes: Any) -> Shape:
+    return (*shape[:axis], *sizes, *shape[axis + 1 :])
