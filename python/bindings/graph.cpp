@@ -164,6 +164,11 @@ void bind_values(nb::class_<GraphBuilder>& type) {
             return own(g, g.checked(to_expr(g, index), to_expr(g, extent), axis, wraps));
           },
           "index"_a, "extent"_a, "axis"_a, "wraps"_a)
+      .def("require",
+           [](Self g, Value condition, Value value, std::string cause, std::string remedy) {
+             return own(g, g.require(to_expr(g, condition), to_expr(g, value), std::move(cause),
+                                     std::move(remedy)));
+           })
       .def("choose",
            [](Self g, Value condition, Value if_true, Value if_false) {
              return own(g,

@@ -74,6 +74,15 @@ Expr GraphBuilder::checked(Expr index, Expr extent, int axis, bool wraps) {
   return check(pool().boolean(true), position, extent, known->second);
 }
 
+Expr GraphBuilder::require(Expr condition, Expr value, std::string cause, std::string remedy) {
+  const int site = static_cast<int>(graph_.sites.size());
+  graph_.sites.push_back(
+      {.location = location_, .cause = std::move(cause), .remedy = std::move(remedy)});
+  const Expr zero_if_met =
+      check(pool().boolean(true), cast(DType::I64, ~condition), pool().index(1), site);
+  return require_checks(value, {&zero_if_met, 1});
+}
+
 Expr GraphBuilder::choose(Expr condition, Expr if_true, Expr if_false) const {
   return select(condition, graph_.guarded(if_true, condition),
                 graph_.guarded(if_false, ~condition));

@@ -33,6 +33,8 @@ class GraphBuilder {
   /// An integer of any type as an index into an axis, checked unless it is proved in range. With
   /// `wraps`, a negative one counts from the end.
   Expr checked(Expr index, Expr extent, int axis, bool wraps);
+  /// `value`, except that the kernel fails with this message where `condition` is false.
+  Expr require(Expr condition, Expr value, std::string cause, std::string remedy);
   /// A select that neither reads nor checks for the arm that it does not take.
   [[nodiscard]] Expr choose(Expr condition, Expr if_true, Expr if_false) const;
   /// `term` combined over `variables`, each ranging from zero to a size.

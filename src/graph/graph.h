@@ -67,6 +67,9 @@ struct CheckSite {
   Location location;
   int axis = 0;
   bool wraps = false;  ///< The extent was added to a negative index before the check.
+  /// Set for a requirement on values, as opposed to an index.
+  std::string cause{};
+  std::string remedy{};
 };
 
 /// The variables in which a stage with these extents is written.

@@ -257,6 +257,7 @@ void interpret(const Graph& graph, const opsmith_slot* arguments, Precision prec
 }
 
 Error index_error(const CheckSite& site, std::int64_t index, std::int64_t extent) {
+  if (!site.cause.empty()) return {Error::Kind::Value, site.cause, site.remedy, site.location};
   const std::int64_t lowest = site.wraps ? -extent : 0;
   return {Error::Kind::Index,
           fmt::format("index {} is out of bounds for axis {} with size {}",

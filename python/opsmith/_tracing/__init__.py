@@ -19,16 +19,21 @@ error
     An exception that gives a cause, the user's line (`user_location`) and a remedy.
 compute, axis, sum, max, min, prod, where
     Index notation.
+as_float, widened, narrowed, math_function, lowest
+    What library operators need beyond NumPy: control of half precision, and the core's functions.
 """
 
 from . import functions as functions  # Registers what it implements.
 from .array import Array
+from .dtypes import lowest
+from .elementwise import math_function
 from .errors import error, user_location
 from .notation import axis, compute, max, min, prod, sum, where
+from .operands import as_float, narrowed, widened
 from .results import Argument, Constant, Leaf, NewArray, Outcome, Result, ViewOf, finish
 from .sizes import Size, SymbolicInt
 from .trace import Trace, current
-from .tracer import Tracer
+from .tracer import Traced, Tracer
 from .twins import BUILTIN_TWINS, original, twin
 
 __all__ = [
@@ -45,6 +50,12 @@ __all__ = [
     "Trace",
     "Tracer",
     "ViewOf",
+    "Traced",
+    "as_float",
+    "lowest",
+    "math_function",
+    "narrowed",
+    "widened",
     "axis",
     "compute",
     "current",

@@ -85,6 +85,10 @@ def limits(dtype: DType) -> tuple[Any, Any]:
     return -np.inf, np.inf
 
 
+def lowest(dtype: DType) -> Any:
+    return limits(dtype)[0]
+
+
 def out_of_bounds(value: object, dtype: DType) -> OverflowError:
     return error(
         OverflowError,

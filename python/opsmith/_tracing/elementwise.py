@@ -17,6 +17,7 @@ from .._core import Expr
 from . import dtypes, stages
 from .array import Array
 from .dispatch import UFUNC_NAMES, F, Function, xp
+from .errors import unsupported
 from .operands import as_array, widened
 from .sizes import broadcast_shapes
 from .trace import active
@@ -54,7 +55,15 @@ def lift(function: Callable[..., Expr], *arrays: Array) -> Traced:
         arrays[0].dtype,
         lambda index: (function(*(array.broadcast_at(index, shape)[0] for array in arrays)),),
         arrays,
+        stages.elementwise_layout(shape, arrays),
     )
+
+
+def math_function(name: str, *arrays: Array) -> Traced:
+    """One of the core's maths functions, of arrays that have one float type."""
+    if arrays[0].dtype.kind == "c":
+        raise unsupported(f"{name} of complex numbers")
+    return stages.as_result(lift(partial(op, name), *arrays))
 
 
 for _names, _kinds, _operation in [
@@ -131,7 +140,7 @@ formula("fmod", "u")(lambda a, b: a % b)
 formula("reciprocal", "iu")(lambda x: (1.0 / x).astype(x.dtype))
 formula("expit", "f")(lambda x: 1 / (1 + xp.exp(-x)))
 formula("xlogy", "f")(lambda x, y: xp.where((x == 0) & (y == y), 0, x * xp.log(y)))
-formula("ndtr", "f")(lambda x: 0.5 * lift(partial(op, "erfc"), x * -math.sqrt(0.5)))
+formula("ndtr", "f")(lambda x: 0.5 * math_function("erfc", x * -math.sqrt(0.5)))
 
 
 def _clamp_to_unit(x: Expr) -> Expr:
@@ -189,12 +198,12 @@ def _logaddexp2(a: Traced, b: Traced) -> Traced:
 
 @formula("ldexp", "f")
 def _ldexp(x: Traced, exponent: Traced) -> Traced:
-    return lift(partial(op, "ldexp"), x, exponent.astype(x.dtype))
+    return math_function("ldexp", x, exponent.astype(x.dtype))
 
 
 @formula("frexp", "f")
 def _frexp(x: Traced) -> Traced:
-    exponent = xp.where(xp.isfinite(x) & (x != 0), lift(partial(op, "logb"), x) + 1, 0)
+    exponent = xp.where(xp.isfinite(x) & (x != 0), math_function("logb", x) + 1, 0)
     return _ldexp(x, -exponent), exponent.astype(np.intc)
 
 
@@ -260,7 +269,7 @@ def _float_power(base: Traced, exponent: Traced) -> Traced:
     integers = _MULTIPLIED_WIDE if base.itemsize == 4 else _MULTIPLIED
     number = special_exponent(base, exponent, lambda e: e == 0.5 or e in integers)
     if number is None:
-        return lift(partial(op, "pow"), base, exponent)
+        return math_function("pow", base, exponent)
     if number == 0.5:
         return xp.sqrt(base)
     if number in _MULTIPLIED and (number >= -1 or base.itemsize == 8):

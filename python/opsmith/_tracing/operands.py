@@ -182,6 +182,12 @@ def cast(array: Array, dtype: DType) -> Array:
     return stages.as_result(result) if isinstance(array, Scalar) else result
 
 
+def as_float(value: Traced) -> Traced:
+    """An array that is float64 if it was of bools or integers."""
+    array = as_array(value)
+    return array if dtypes.is_inexact(array.dtype) else cast(array, dtypes.FLOAT64)
+
+
 def widened(array: Array) -> Array:
     """Halves as float32, for the steps of a function that should not see their precision."""
     return as_array(array, dtypes.working_dtype(array.dtype))

@@ -9,7 +9,7 @@ import builtins
 import math
 import sys
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import reduce
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any, NoReturn
 
@@ -19,7 +19,7 @@ from . import dtypes, numbers, sizes, stages
 from .array import Array, Number, Scalar
 from .complexes import pair
 from .dispatch import Function, Lazy, call, xp
-from .elementwise import lift, op
+from .elementwise import math_function
 from .errors import error, unsupported
 from .methods import length
 from .operands import as_array, weak_type
@@ -253,8 +253,8 @@ _MATH: dict[str, Function] = {
     },
     "log": lambda x, base=None: xp.log(x) if base is None else xp.log(x) / xp.log(base),
     "hypot": lambda *xs: reduce(xp.hypot, xs, 0.0),
-    "erf": lambda x: lift(partial(op, "erf"), x),
-    "erfc": lambda x: lift(partial(op, "erfc"), x),
+    "erf": lambda x: math_function("erf", x),
+    "erfc": lambda x: math_function("erfc", x),
 }
 
 

@@ -19,6 +19,7 @@ from ..operands import (
     as_array,
     as_axes,
     as_axis,
+    as_float,
     deliver,
     narrowed,
     operand,
@@ -296,8 +297,7 @@ def unwrap(p: Traced, discont: Traced = None, axis: int = -1, *, period: Traced 
 
 @implements(np.gradient)
 def gradient(f: Traced, *varargs: Traced, axis: Any = None, edge_order: int = 1) -> Traced:
-    array = as_array(f)
-    array = array if dtypes.is_inexact(array.dtype) else as_array(array, FLOAT64)
+    array = as_float(f)
     axes = as_axes(axis, array.ndim)
     is_shared = len(varargs) == 1 and not xp.ndim(varargs[0])
     spacings = (varargs or (1.0,)) * len(axes) if is_shared or not varargs else varargs
@@ -372,8 +372,7 @@ def corrcoef(x: Traced, y: Traced = None, rowvar: bool = True, *, dtype: Any = N
 
 def _shifted(x: Traced, axis: Any) -> tuple[Traced, Traced]:
     """`x` less its finite maximum, and that maximum."""
-    array = as_array(x)
-    array = array if dtypes.is_inexact(array.dtype) else as_array(array, FLOAT64)
+    array = as_float(x)
     top = xp.max(array, axis, keepdims=True, initial=-math.inf)
     top = where(xp.isfinite(top), top, 0)
     return array - top, top

@@ -1,0 +1,30 @@
+"""Library operators. Each is a kernel: call it alone, or in another kernel, where it is fused."""
+
+from ._activations import erf, gelu, log_softmax, silu, softmax
+from ._arithmetic import square_difference, xdivy_grad, zeros_like
+from ._images import avg_pool, max_pool, resize
+from ._indexed import cross_entropy, gather_nd, matrix_diag, one_hot, scatter_nd, segment_sum
+from ._norms import batch_norm, layer_norm, rms_norm
+
+__all__ = [
+    "avg_pool",
+    "batch_norm",
+    "cross_entropy",
+    "erf",
+    "gather_nd",
+    "gelu",
+    "layer_norm",
+    "log_softmax",
+    "matrix_diag",
+    "max_pool",
+    "one_hot",
+    "resize",
+    "rms_norm",
+    "scatter_nd",
+    "segment_sum",
+    "silu",
+    "softmax",
+    "square_difference",
+    "xdivy_grad",
+    "zeros_like",
+]
