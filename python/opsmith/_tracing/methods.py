@@ -60,15 +60,12 @@ def _define(name: str, value: object, *owners: type) -> None:
         setattr(owner, name, value)
 
 
-def _member(*owners: type, wrap: Callable[[Any], Any] = lambda f: f) -> Callable[[Function], None]:
-    """Makes a function, less the leading underscore of its name, a method of `owners`."""
-
-    def register(function: Function) -> None:
-        name = function.__name__
-        if not name.endswith("__"):
-            name = name[1:]
+def _method(name: str, *owners: type) -> Callable[[Function], Function]:
+    def register(function: Function) -> Function:
+        if not name.startswith("_"):
             DEFINED.append(name)
-        _define(name, wrap(function), *owners)
+        _define(name, function, *owners)
+        return function
 
     return register
 
@@ -136,18 +133,18 @@ _define("__ceil__", lambda n: n, SymbolicInt)
 # ---- NumPy's protocols
 
 
-@_member(Tracer)
-def __array_ufunc__(_: Tracer, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Traced:
+@_method("__array_ufunc__", Tracer)
+def _array_ufunc(_: Tracer, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Traced:
     return call(ufunc if method == "__call__" else getattr(ufunc, method), *args, **kwargs)
 
 
-@_member(Tracer)
-def __array_function__(_: Tracer, function: Function, types: Any, args: Any, kwargs: Any) -> Traced:
+@_method("__array_function__", Tracer)
+def _array_function(_: Tracer, function: Function, types: Any, args: Any, kwargs: Any) -> Traced:
     return call(function, *args, **kwargs)
 
 
-@_member(Array, Selection)
-def __array__(array: Traced, dtype: Any = None, copy: Any = None) -> Any:
+@_method("__array__", Array, Selection)
+def _array(array: Traced, dtype: Any = None, copy: Any = None) -> Any:
     if isinstance(array, Scalar) and array.uniform():
         return np.array(numbers.plain(array), dtype or array.dtype)
     raise error(
@@ -157,8 +154,8 @@ def __array__(array: Traced, dtype: Any = None, copy: Any = None) -> Any:
     )
 
 
-@_member(Array)
-def __array_namespace__(_: Array, *, api_version: str | None = None) -> Any:
+@_method("__array_namespace__", Array)
+def _array_namespace(_: Array, *, api_version: str | None = None) -> Any:
     from .twins import twin
 
     return twin(np)
@@ -177,8 +174,8 @@ def _only_element(array: Array) -> Array:
     return as_array(xp.reshape(array, ()))
 
 
-@_member(Array)
-def __bool__(array: Array) -> bool:
+@_method("__bool__", Array)
+def _bool(array: Array) -> bool:
     remedy = "use np.where(condition, a, b), and & | ~ in place of and, or, not"
     if array.size != 1:
         cause = f"the truth value of an array of shape {array.shape} is ambiguous"
@@ -189,8 +186,8 @@ def __bool__(array: Array) -> bool:
     return active().branch(dtypes.cast(value, dtypes.BOOL)[0])
 
 
-@_member(Array)
-def __index__(array: Array) -> int:
+@_method("__index__", Array)
+def _index(array: Array) -> int:
     if array.shape or array.dtype.kind not in "iu":
         raise error(
             TypeError,
@@ -206,8 +203,8 @@ for _name in ("floor", "ceil", "trunc"):
     _define(f"__{_name}__", lambda x, f=getattr(np, _name): numbers.weakened(call(f, x), int), Scalar)
 
 
-@_member(Scalar)
-def __round__(scalar: Scalar, digits: int | None = None) -> Traced:
+@_method("__round__", Scalar)
+def _round(scalar: Scalar, digits: int | None = None) -> Traced:
     if digits is None:
         return numbers.weakened(xp.round(scalar), int)
     if isinstance(scalar, Number):  # Python rounds in decimal, which NumPy only approximates.
@@ -215,8 +212,8 @@ def __round__(scalar: Scalar, digits: int | None = None) -> Traced:
     return xp.round(scalar, digits)
 
 
-@_member(Scalar)
-def __format__(scalar: Scalar, spec: str) -> str:
+@_method("__format__", Scalar)
+def _format(scalar: Scalar, spec: str) -> str:
     if not scalar.uniform():
         return repr(scalar)
     value = numbers.plain(scalar)
@@ -226,20 +223,20 @@ def __format__(scalar: Scalar, spec: str) -> str:
 _define("__str__", lambda scalar: format(scalar), Scalar)
 
 
-@_member(Array)
+@_method("item", Array)
 def _item(array: Array, *index: Any) -> Traced:
     if len(index) == 1 and not isinstance(index[0], tuple):
         return numbers.weakened(array.ravel()[index[0]])
     return numbers.weakened(_only_element(get_item(array, index[0] if len(index) == 1 else index)))
 
 
-@_member(Array)
+@_method("tolist", Array)
 def _tolist(array: Array) -> Traced:
     return [row.tolist() for row in array] if array.shape else array.item()
 
 
-@_member(Array)
-def __len__(array: Array) -> int:
+@_method("__len__", Array)
+def _len(array: Array) -> int:
     return operator.index(length(array))
 
 
@@ -249,13 +246,13 @@ def length(array: Traced) -> Traced:
     return array.shape[0]
 
 
-@_member(Array)
-def __iter__(array: Array) -> Iterator[Traced]:
+@_method("__iter__", Array)
+def _iter(array: Array) -> Iterator[Traced]:
     return (get_item(array, position) for position in range(len(array)))
 
 
-@_member(Array)
-def __contains__(array: Array, value: Traced) -> bool:
+@_method("__contains__", Array)
+def _contains(array: Array, value: Traced) -> bool:
     return bool(xp.any(xp.equal(array, value)))
 
 
@@ -267,8 +264,8 @@ for _name in ("bool", "len", "iter", "getitem", "setitem"):
     _define(f"__{_name}__", _refuse_selection, Selection)
 
 
-@_member(Array)
-def __getattr__(array: Array, name: str) -> NoReturn:
+@_method("__getattr__", Array)
+def _getattr(array: Array, name: str) -> NoReturn:
     if name.startswith("_") or not hasattr(np.ndarray, name):
         raise AttributeError(f"{array!r} has no attribute {name!r}")
     raise error(AttributeError, f"ndarray.{name} is not supported in a kernel", "use it outside")
@@ -277,7 +274,7 @@ def __getattr__(array: Array, name: str) -> NoReturn:
 # ---- Methods that differ from the function of the same name, or have none
 
 
-@_member(Array, Selection)
+@_method("astype", Array, Selection)
 def _astype(
     array: Traced,
     dtype: Any,
@@ -291,12 +288,12 @@ def _astype(
     return result if order == "K" else xp.asarray(result, order=order)
 
 
-@_member(Array, Selection)
+@_method("clip", Array, Selection)
 def _clip(array: Traced, min: Traced = None, max: Traced = None, *args: Any, **options: Any) -> Traced:
     return xp.clip(array, min, max, *args, **options)
 
 
-@_member(Array, Selection)
+@_method("copy", Array, Selection)
 def _copy(array: Traced, order: str = "C") -> Traced:
     return array if isinstance(array, Scalar) else xp.copy(array, order=order)
 
@@ -305,27 +302,27 @@ _define("__copy__", lambda array: array.copy("K"), Array)
 _define("__deepcopy__", lambda array, memo: array.copy("K"), Array)
 
 
-@_member(Array)
+@_method("reshape", Array)
 def _reshape(array: Array, *shape: Any, **options: Any) -> Traced:
     return xp.reshape(array, shape[0] if len(shape) == 1 else shape, **options)
 
 
-@_member(Array)
+@_method("transpose", Array)
 def _transpose(array: Array, *axes: Any) -> Traced:
     return xp.transpose(array, axes[0] if len(axes) == 1 else axes or None)
 
 
-@_member(Array)
+@_method("flatten", Array)
 def _flatten(array: Array, order: str = "C") -> Traced:
     return xp.copy(xp.ravel(array, order))
 
 
-@_member(Array)
+@_method("fill", Array)
 def _fill(array: Array, value: Traced) -> None:
     set_item(array, ..., value)
 
 
-@_member(Array)
+@_method("view", Array)
 def _view(array: Array, dtype: Any = None) -> Traced:
     wanted = array.dtype if dtype is None or dtype is np.ndarray else dtypes.supported(dtype)
     kinds = {array.dtype.kind, wanted.kind}
