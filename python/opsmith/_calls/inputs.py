@@ -76,7 +76,7 @@ class Inputs:
         if not is_argument:
             self.guesses[key] = tracer
         if is_new:
-            self._changed_variables.append((name, self._trace.parameters_from(slot)))
+            self._changed_variables.append((name, tracer.uniform() or ()))
         return tracer
 
     def constant(self, name: str, value: object) -> None:

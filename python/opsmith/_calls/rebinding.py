@@ -33,6 +33,7 @@ from .._tracing import Tracer, twin
 from . import stand_ins, trees
 from .foreign import RefusedError, adopt
 from .inputs import Inputs
+from .spec import Spec
 from .stand_ins import Captured, CapturedClass, side_effect
 
 #: Set while a function is traced; a kernel that is called then is inlined.
@@ -265,6 +266,8 @@ class Rebinder:
             raise RefusedError(
                 "a traced value that has outlived its kernel", "return it from the kernel instead"
             )
+        if isinstance(value, Spec):
+            raise RefusedError("a spec, which has no data", "give specs to the kernel's build()")
         if _is_random(value):
             raise RefusedError(
                 "a source of random numbers, which a kernel would draw once and repeat for ever",

@@ -12,7 +12,7 @@ from functools import lru_cache
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from .._core import Fetch
+from .._core import Fetch, is_branch
 from .._tracing import error
 from .foreign import RefusedError
 
@@ -257,8 +257,11 @@ class TypeOf:
     def __call__(self, *args: Any) -> Any:
         if len(args) != 1:
             return type(*args)
-        cls = subject_of(args[0]).cls if is_stand_in(args[0]) else self._plain(args[0])
-        return self._rebinder.root(getattr(cls, "_stands_for", cls))
+        (value,) = args
+        if is_stand_in(value):
+            return self._rebinder.root(subject_of(value).cls)
+        cls = self._plain(value)
+        return self._rebinder.root(getattr(cls, "_stands_for", cls)) if is_branch(value) else cls
 
     def __instancecheck__(self, value: object) -> bool:
         return isinstance(real(value), type)

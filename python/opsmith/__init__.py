@@ -1,0 +1,32 @@
+"""A tensor-kernel compiler: plain NumPy or index notation in, fused and vectorised code out."""
+
+import importlib as _importlib
+import typing as _typing
+
+from ._calls.kernel import kernel
+from ._calls.spec import spec
+from ._calls.verify import verify
+from ._tracing import axis, compute, max, min, prod, sum, where
+
+if _typing.TYPE_CHECKING:
+    from . import ops
+
+__all__ = [
+    "axis",
+    "compute",
+    "kernel",
+    "max",
+    "min",
+    "ops",
+    "prod",
+    "spec",
+    "sum",
+    "verify",
+    "where",
+]
+
+
+def __getattr__(name: str) -> object:
+    if name == "ops":  # Loaded on first use, to keep the import quick.
+        return _importlib.import_module(".ops", __name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
