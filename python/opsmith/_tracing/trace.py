@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from contextvars import ContextVar
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -57,6 +59,7 @@ class Trace:
         self.has_writes = False
         self.compute_depth = 0
         self._examples: dict[Expr, Expr] = {}
+        self._parameters: list[tuple[int, Expr]] = []
         self._assumed: set[Expr] = set()
         self._clock = 0
 
@@ -80,7 +83,7 @@ class Trace:
         from .sizes import SymbolicInt
 
         expr = self.graph.size(name, value, minimum)
-        self._examples[expr] = self.graph.index(value)
+        self._note_parameter(expr, value)
         self.has_declared_sizes |= declared
         return SymbolicInt(expr, value, _core.MAX_SYMBOLIC_SIZE)
 
@@ -94,7 +97,7 @@ class Trace:
         parts = []
         for example in (plain.real, plain.imag) if dtype.kind == "c" else (plain,):
             parts.append(self.graph.scalar(name, dtypes.working_name(dtype)))
-            self._examples[parts[-1]] = self.graph.constant(parts[-1].dtype, example)
+            self._note_parameter(parts[-1], example)
         return (Scalar if isinstance(value, np.generic) else Number).holding(dtype, tuple(parts))
 
     def array(
@@ -133,6 +136,15 @@ class Trace:
         array = Array(base.buffer, view, writable=writable)
         self.arguments.append(array)
         return array
+
+    def _note_parameter(self, parameter: Expr, example: Any) -> None:
+        self._parameters.append((self.graph.slot_count - 1, parameter))
+        self._examples[parameter] = self.graph.constant(parameter.dtype, example)
+
+    def parameters_from(self, first_slot: int) -> list[Expr]:
+        """The sizes and scalars that have this slot or a later one."""
+        first = bisect_left(self._parameters, first_slot, key=itemgetter(0))
+        return [parameter for _, parameter in self._parameters[first:]]
 
     # ---- What the function did to them
 
