@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -81,9 +80,10 @@ class Inputs:
 
     def constant(self, name: str, value: object) -> None:
         """Notes a value that the kernel is compiled for, in case it keeps changing."""
-        fingerprint = id(value)
-        with contextlib.suppress(TypeError):
+        try:
             fingerprint = hash(value)
+        except TypeError:
+            fingerprint = hash(repr(value))
         self._changed_constants += [name] * self._observe((name, object), fingerprint)[1]
 
     def _observe(self, key: Hashable, value: int) -> tuple[Track, bool]:

@@ -9,11 +9,12 @@ from __future__ import annotations
 
 import array
 import builtins
+import contextlib
 import enum
 import functools
 import os
 import sys
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from types import (
@@ -46,6 +47,15 @@ _RANDOM_MODULES = ("numpy.random", "random", "_random", "secrets")
 _MISSING = object()
 
 
+@contextlib.contextmanager
+def activated(rebinder: Rebinder | None) -> Iterator[None]:
+    token = active.set(rebinder)
+    try:
+        yield
+    finally:
+        active.reset(token)
+
+
 def _is_within(module: str, package: str) -> bool:
     return module == package or module.startswith(package + ".")
 
@@ -60,6 +70,13 @@ def is_library(module: str) -> bool:
     return package in _OPAQUE_PACKAGES | {"torch"} and not _is_within(module, "opsmith.ops")
 
 
+def is_user_function(value: object) -> bool:
+    if not isinstance(value, FunctionType):
+        return False
+    module = str(value.__globals__.get("__name__"))
+    return not is_library(module) and not module.startswith("namedtuple_")
+
+
 def _is_random(value: Any) -> bool:
     if isinstance(value, MethodType | BuiltinFunctionType) and value.__self__ is not None:
         value = value.__self__
@@ -70,7 +87,7 @@ def _is_random(value: Any) -> bool:
 def _has_attributes(value: object) -> bool:
     """Whether an object is known by its attributes, rather than by its value."""
     cls = type(value)
-    if isinstance(value, SimpleNamespace | dict | list | tuple | deque):
+    if isinstance(value, (SimpleNamespace, *stand_ins.CONTAINERS)):
         return True
     if isinstance(value, enum.Enum | int | float | str | bytes | Dispatcher):
         return False
@@ -85,7 +102,7 @@ class _Globals(dict[str, Any]):
     def __init__(self, rebinder: Rebinder, function: FunctionType, leaf: int) -> None:
         names = function.__globals__.keys() & {"__name__", "__package__", "__spec__"}
         super().__init__({name: function.__globals__[name] for name in names})
-        self["__builtins__"] = {**vars(builtins), "__import__": rebinder.import_module}
+        self["__builtins__"] = _Builtins(self, rebinder)
         self._rebinder, self._leaf = rebinder, leaf
         self._fetched = dict(self)
 
@@ -94,9 +111,26 @@ class _Globals(dict[str, Any]):
         self[name] = self._fetched[name] = value
         return value
 
+    def get(self, name: str, default: Any = None) -> Any:
+        try:
+            return self[name]
+        except KeyError:
+            return default
+
     def assigned(self) -> list[str]:
         names = [name for name in self if not name.startswith("__")]
         return [name for name in names if self[name] is not self._fetched.get(name, _MISSING)]
+
+
+class _Builtins(dict[str, Any]):
+    """Class bodies and `eval` overlook the `__missing__` of globals, and then ask here."""
+
+    def __init__(self, names: _Globals, rebinder: Rebinder) -> None:
+        super().__init__(__import__=rebinder.import_module, __build_class__=__build_class__)
+        self._names = names
+
+    def __missing__(self, name: str) -> Any:
+        return self._names[name]
 
 
 def _state(holder: Any) -> list[int]:
@@ -120,6 +154,12 @@ class Rebinder:
         #: Name, holder, its state, and its items, kept so that their ids are not reused.
         self._mutables: list[tuple[str, Any, list[int], Any]] = []
         self._argument_leaves = iter(range(len(recording)))
+        self.subjects: list[stand_ins.Subject] = []
+
+    def close(self) -> None:
+        """Lets go of the call's arrays now. The copies form cycles, which would keep them."""
+        for holder in (*self.subjects, self):
+            vars(holder).clear()
 
     # ---- Ways in
 
@@ -161,7 +201,8 @@ class Rebinder:
 
     def import_module(self, *args: Any, **kwargs: Any) -> Any:
         """Serves `import` statements in the function. C code that it calls gets real modules."""
-        module = builtins.__import__(*args, **kwargs)
+        with activated(None):
+            module = builtins.__import__(*args, **kwargs)
         is_statement = len(args) == 5 and not isinstance(args[3], list)
         return self.root(module) if is_statement else module
 
@@ -176,8 +217,7 @@ class Rebinder:
                 name: rebound(owner, name)
                 for owner in reversed(cls.__mro__)
                 for name, raw in vars(owner).items()
-                if isinstance(raw, property)
-                or (isinstance(raw, FunctionType) and not self._is_library_function(raw))
+                if isinstance(raw, property) or is_user_function(raw)
             }
             namespace = {**members, "__slots__": (), "_stands_for": cls}
             self._named_tuple_types[cls] = type(cls.__name__, (cls,), namespace) if members else cls
@@ -194,11 +234,8 @@ class Rebinder:
 
     def _fetch(self, fetch: Fetch, source: int, key: object) -> tuple[Any, int]:
         first = len(self._recording)
-        token = active.set(None)  # Getting an attribute may run the user's code, kernels and all.
-        try:
+        with activated(None):  # Getting an attribute may run the user's code, kernels and all.
             return self._recording.follow(fetch, source, key), first
-        finally:
-            active.reset(token)
 
     def _tree(self, tree: Any, name: str, leaves: Iterator[int], *, is_argument: bool) -> Any:
         return trees.map_tree(
@@ -276,8 +313,13 @@ class Rebinder:
             )
         if hasattr(type(value), "__dlpack__"):
             adopt(value)
-        if isinstance(value, np.generic):
+        if isinstance(value, np.generic) and not isinstance(value, str):
             raise RefusedError(f"a scalar of dtype {value.dtype}", "convert it to an ordinary type")
+        if getattr(type(value), "__array_ufunc__", None) is not None:
+            raise RefusedError(
+                f"a {type(value).__name__}, which has its own rules for NumPy's functions",
+                "convert it with np.asarray() outside the kernel",
+            )
         if isinstance(value, Iterator) and not hasattr(value, "write"):
             raise RefusedError("an iterator, which a trace would use up", "pass a list or a tuple")
 
@@ -307,14 +349,9 @@ class Rebinder:
             return method
         return None
 
-    @staticmethod
-    def _is_library_function(function: FunctionType) -> bool:
-        module = str(function.__globals__.get("__name__"))
-        return is_library(module) or module.startswith("namedtuple_")
-
     def _function(self, function: FunctionType, leaf: int, name: str) -> FunctionType:
         code, cells = function.__code__, function.__closure__ or ()
-        if not self._is_library_function(function):
+        if is_user_function(function):
             if id(function.__globals__) not in self._globals:
                 self._globals[id(function.__globals__)] = _Globals(self, function, leaf)
             names: dict[str, Any] = self._globals[id(function.__globals__)]
@@ -323,6 +360,12 @@ class Rebinder:
             # A library's decorator, such as np.errstate, around what may be the user's function.
             names = function.__globals__
             chosen = [i for i, cell in enumerate(cells) if _contents(cell) is wrapped]
+            if not chosen and is_user_function(wrapped):
+                raise RefusedError(
+                    f"wrapped by {function.__globals__['__name__']} in a way that hides what it uses",
+                    "call the function that it wraps",
+                    NotImplementedError,
+                )
         else:
             self.pin(leaf, name)
             return function

@@ -82,15 +82,16 @@ class Returned:
 
     def __init__(self, result: Any) -> None:
         self._values: list[Any] = []
+        #: For each value that stands in for one of the user's objects, that object's leaf.
+        self._objects: dict[int, int] = {}
         self._tree = trees.map_tree(self._take, result, "result", _plain_branch)
-        traced = [None if stand_ins.is_stand_in(value) else value for value in self._values]
-        self._outcome: Outcome = _tracing.finish(traced)
+        self._outcome: Outcome = _tracing.finish(self._values)
 
     def _take(self, value: Any, name: str) -> None:
-        is_captured = stand_ins.real(value) is not value
-        if not is_captured and not isinstance(
-            _tracing.original(value), (Tracer, np.ndarray, *_CONSTANTS)
-        ):
+        subject = stand_ins.subject_of(value) if stand_ins.is_stand_in(value) else None
+        if isinstance(subject, stand_ins.Captured):
+            self._objects[len(self._values)], value = subject.leaf, None
+        elif not isinstance(_tracing.original(value), (Tracer, np.ndarray, *_CONSTANTS)):
             raise error(
                 TypeError,
                 f"the kernel's {name} is a {type(value).__name__}, which cannot be returned",
@@ -104,11 +105,9 @@ class Returned:
         for slot, dtype, shape, strides in self._outcome.arrays:
             first = plan.add_roots(graph, (*shape, *strides))
             plan.arrays.append(Allocation(slot, 1 + (dtype.kind == "c"), dtype, len(shape), first))
-        for value, leaf in zip(self._values, self._outcome.leaves, strict=True):
-            if stand_ins.is_stand_in(value):
-                subject = stand_ins.subject_of(value)
-                assert isinstance(subject, stand_ins.Captured)
-                output = Output(OutputKind.ARGUMENT, subject.leaf)
+        for position, leaf in enumerate(self._outcome.leaves):
+            if position in self._objects:
+                output = Output(OutputKind.ARGUMENT, self._objects[position])
             elif isinstance(leaf, Constant):
                 output = Output(OutputKind.CONSTANT, value=leaf.value)
             elif isinstance(leaf, Argument):

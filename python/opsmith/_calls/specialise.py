@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
@@ -116,11 +117,8 @@ def specialise(function: Function, call: Call, policy: Policy) -> Specialisation
 
 
 def _run(function: Function, call: Call, rebinder: rebinding.Rebinder) -> results.Returned:
-    token = rebinding.active.set(rebinder)
-    try:
+    with contextlib.closing(rebinder), rebinding.activated(rebinder):
         values = [rebinder.argument(*named) for named in function.named_arguments(call)]
         result = function.run_traced(rebinder, call.with_values(values))
         rebinder.check_side_effects()
         return results.Returned(result)
-    finally:
-        rebinding.active.reset(token)

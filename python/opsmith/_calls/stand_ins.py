@@ -9,7 +9,7 @@ import sys
 from collections import deque
 from collections.abc import Callable
 from functools import lru_cache
-from types import FunctionType, MethodType
+from types import FunctionType, MappingProxyType, MethodType
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from .._core import Fetch, is_branch
@@ -29,7 +29,7 @@ _SPECIAL_METHODS = [
     *(f"__{side}{name}__" for name in _ARITHMETIC.split() for side in ("", "r", "i")),
     *(f"__{name}__" for name in _OTHERS.split()),
 ]
-_CONTAINERS = (dict, list, tuple, set, deque)
+CONTAINERS = (dict, MappingProxyType, list, tuple, deque)
 
 
 def side_effect(name: str) -> NotImplementedError:
@@ -92,6 +92,7 @@ class Subject:
         defined = {method for base in cls.__mro__ for method in vars(base)}
         methods = tuple(method for method in _SPECIAL_METHODS if method in defined)
         self.stand_in = _stand_in_type(cls.__name__, methods + more_methods)(self)
+        rebinder.subjects.append(self)
 
     def get(self, name: str) -> Any:
         raise NotImplementedError
@@ -162,12 +163,12 @@ class Captured(Subject):
 
     def _is_container_method(self, owner: type, name: str) -> bool:
         is_builtin = owner.__module__ in ("builtins", "collections")
-        return is_builtin and issubclass(owner, _CONTAINERS) and callable(vars(owner)[name])
+        return is_builtin and issubclass(owner, CONTAINERS) and callable(vars(owner)[name])
 
     def _items(self) -> Any:
         """For a subclass of a container, a plain one with the same contents."""
         if self._contents is None:
-            plain = dict if isinstance(self.value, dict) else list
+            plain = dict if isinstance(self.value, dict | MappingProxyType) else list
             self._contents = self.rebinder.follow(Fetch.APPLY, self.leaf, plain, self.name)
         return self._contents
 
@@ -277,5 +278,5 @@ def unusable(name: str, refusal: RefusedError) -> Any:
     def refuse(*_: object, **__: object) -> NoReturn:
         raise refusal_error(name, refusal)
 
-    methods = [method for method in _SPECIAL_METHODS if method != "__repr__"]
+    methods = [method for method in _SPECIAL_METHODS if method not in ("__repr__", "__array__")]
     return type(name, (), dict.fromkeys([*methods, "__getattr__"], refuse))()

@@ -30,21 +30,19 @@ def map_tree(
     tree: Any,
     name: str,
     build: Callable[[Any, list[Any], str], Any] = lambda branch, items, _: rebuild(branch, items),
+    depth: int = 0,
 ) -> Any:
     """A copy of `tree` with `replace(leaf, its name)` for each leaf."""
-
-    def visit(value: Any, path: str, depth: int) -> Any:
-        if not _core.is_branch(value):
-            return replace(value, path)
-        if depth > _core.MAX_NESTING:
-            raise error(
-                ValueError,
-                f"'{name}' is nested more than {_core.MAX_NESTING} deep",
-                "flatten it, and check that it does not contain itself",
-            )
-        return build(value, [visit(*child, depth + 1) for child in children(value, path)], path)
-
-    return visit(tree, name, 0)
+    if not _core.is_branch(tree):
+        return replace(tree, name)
+    if depth > _core.MAX_NESTING:
+        raise error(
+            ValueError,
+            f"'{name.partition('[')[0]}' is nested more than {_core.MAX_NESTING} deep",
+            "flatten it, and check that it does not contain itself",
+        )
+    items = [map_tree(replace, *child, build, depth + 1) for child in children(tree, name)]
+    return build(tree, items, name)
 
 
 def named_leaves(tree: Any, name: str) -> dict[str, Any]:
