@@ -13,7 +13,10 @@
 
 namespace opsmith {
 
-/// A kernel compiled for this process's CPU. Running it is thread-safe. Compiling and printing add
+/// The graph whose values the machine will compute, which is the one that schedules refer to.
+Graph prepare(const Graph& graph, const Machine& machine);
+
+/// A compiled kernel. Running it is thread-safe. Compiling and printing add
 /// expressions to the graph's pool, so only one thread at a time may do those for one graph.
 class Executable {
  public:

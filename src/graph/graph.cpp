@@ -114,6 +114,14 @@ std::vector<bool> Graph::live_stages() const {
   return live;
 }
 
+std::optional<StageId> Graph::updated_input(StageId id) const {
+  if (!stages[id].is_output()) return std::nullopt;
+  for (StageId input = 0; input < size(); ++input) {
+    if (stages[input].kind == StageKind::Input && stages[input].slot == stages[id].slot) return input;
+  }
+  return std::nullopt;
+}
+
 std::string Graph::label(StageId id) const {
   const Stage& stage = stages[id];
   if (stage.kind == StageKind::Input) return as_identifier(stage.name);
@@ -123,6 +131,14 @@ std::string Graph::label(StageId id) const {
 }
 
 Exprs reads_of(const Stage& stage) { return find_all(stage.expressions(), Op::Read); }
+
+void replace_reads(Stage& stage, const std::function<Expr(Expr)>& replace) {
+  Rewriter rewrite = rewriter_of(kHasRead, [&](Expr node, Exprs args) {
+    const Expr rebuilt = rebuild(node, std::move(args));
+    return node.op() == Op::Read && rebuilt.op() == Op::Read ? replace(rebuilt) : rebuilt;
+  });
+  stage.set_expressions(rewrite(stage.expressions()));
+}
 
 namespace {
 

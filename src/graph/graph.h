@@ -1,7 +1,7 @@
 // The stage graph: a pure description of what a kernel computes, with nothing about how.
 #pragma once
 
-#include <map>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -40,6 +40,8 @@ struct Stage {
   Expr value{};
   Combiner combiner = Combiner::Replace;
   int scan_axis = 0;
+  /// A sum whose value is a product may add it with an Fma.
+  bool fuses_product = false;
 
   // A scatter applies its updates in row-major order, skipping those whose condition is false.
   Expr initial{};
@@ -52,6 +54,7 @@ struct Stage {
 
   std::string name{};
   Location location{};
+  int operations = 1;  ///< How many of the user's stages it stands for, after inlining.
 
   [[nodiscard]] std::span<const Expr> shape() const { return std::span(extents).first(rank); }
   /// The variable of each axis in `extents`.
@@ -97,6 +100,8 @@ struct Graph {
   [[nodiscard]] bool is_always_in_range(Expr read) const;
   /// Whether each stage contributes to an output.
   [[nodiscard]] std::vector<bool> live_stages() const;
+  /// The input that a stage overwrites, if any.
+  [[nodiscard]] std::optional<StageId> updated_input(StageId id) const;
   /// What printed forms call a stage.
   [[nodiscard]] std::string label(StageId id) const;
 };
@@ -106,6 +111,9 @@ inline std::span<const Expr> indices_of(Expr read) { return std::span(read->args
 
 /// The distinct Read nodes of a stage.
 Exprs reads_of(const Stage& stage);
+
+/// Replaces each Read in the stage by `replace(read)`, whose own operands are already replaced.
+void replace_reads(Stage& stage, const std::function<Expr(Expr)>& replace);
 
 /// The live stages as text.
 std::string to_string(const Graph& graph);

@@ -25,9 +25,10 @@ struct Machine {
   std::int64_t last_level_bytes = 16 << 20;
 };
 
-// Both are defined in codegen/target.cpp, which asks LLVM.
+// These are defined in codegen/target.cpp, which asks LLVM.
 const Machine& host_machine();
 /// "x86-64-v2", "x86-64-v3" (AVX2), "x86-64-v4" (AVX-512) or "aarch64" (NEON), with typical caches.
 Machine machine_named(const std::string& name);
+bool runs_on_host(const Machine& machine);
 
 }  // namespace opsmith

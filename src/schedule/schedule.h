@@ -1,4 +1,82 @@
+// How a graph is to be computed, as plain data.
+//
+// Each stage is inlined, or belongs to a nest of a group. A group is one launch: it cuts the space
+// that its stages share into tiles, and runs its nests in turn on each tile. A stage that only its
+// own group reads lives in scratch the size of a tile; any other is stored whole.
 #pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "graph/graph.h"
+#include "graph/passes.h"
+
 namespace opsmith {
-struct Schedule {};
+
+struct Member {
+  StageId stage = 0;
+  /// The stage's axis that each loop runs over, outermost first. Axes of extent one have no loop.
+  std::vector<int> axes{};
+
+  bool operator==(const Member&) const = default;
+};
+
+/// Loops that compute one or more stages. Its members pass values to each other in registers.
+struct Nest {
+  std::vector<Member> members;
+  int vector_loop = -1;
+  int lanes = 1;
+  int vectors = 1;  ///< Computed by each trip of the vector loop.
+  /// Another loop, `jam` trips of which are interleaved in the innermost body.
+  int jam_loop = -1;
+  int jam = 1;
+
+  bool operator==(const Nest&) const = default;
+};
+
+/// Cuts one axis of one stage, and with it the matching axis of every stage in the group.
+struct Tile {
+  StageId stage = 0;
+  int axis = 0;
+  std::int64_t size = 1;
+  /// If a stage reduces along it: the most partial results that tasks may compute side by side.
+  std::int64_t parts = 1;
+
+  bool operator==(const Tile&) const = default;
+};
+
+struct Group {
+  std::vector<Nest> nests;
+  std::vector<Tile> tiles{};
+  bool streams = false;  ///< Results bypass the cache.
+
+  /// In the order that they run.
+  [[nodiscard]] std::vector<StageId> stages() const;
+  bool operator==(const Group&) const = default;
+};
+
+struct Schedule {
+  /// The maps that are not inlined, besides outputs.
+  std::vector<StageId> stored;
+  /// In terms of `fused_graph(graph, stored)`.
+  std::vector<Copy> copies;
+  /// In terms of `scheduled_graph(graph, schedule)`, in the order that they run.
+  std::vector<Group> groups;
+
+  bool operator==(const Schedule&) const = default;
+};
+
+/// The graph with only the stages that need loops of their own.
+Graph fused_graph(const Graph& graph, const std::vector<StageId>& stored);
+
+/// The graph that the groups refer to. Throws an Error, naming the obstacle, if the schedule would
+/// not compute `graph`.
+Graph scheduled_graph(const Graph& graph, const Schedule& schedule);
+
+/// As versioned JSON.
+std::string to_string(const Schedule& schedule);
+Schedule parse_schedule(std::string_view text);
+
 }  // namespace opsmith

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <pthread.h>
+
+#include <mutex>
+
+namespace opsmith {
+
+/// Guards the LLVM objects that compiles share. `fork` waits for it, so a child finds them whole.
+inline std::mutex& llvm_mutex() {
+  static std::mutex& mutex = []() -> std::mutex& {
+    const auto unlock = [] { llvm_mutex().unlock(); };
+    pthread_atfork([] { llvm_mutex().lock(); }, unlock, unlock);
+    return *new std::mutex;
+  }();
+  return mutex;
+}
+
+/// Makes x86-64, or else AArch64, known to LLVM. Hold the mutex.
+void register_target(bool is_x86);
+
+}  // namespace opsmith

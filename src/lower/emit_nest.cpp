@@ -1,0 +1,335 @@
+// Turns a LoopNest into statements, one level at a time. At each it opens registers for totals,
+// hoists checks, splits the loop at its edges, and cuts each piece into whole vectors and a tail.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "ir/build.h"
+#include "ir/prove.h"
+#include "lower/loop_nest.h"
+#include "lower/vectorise.h"
+
+namespace opsmith {
+namespace {
+
+/// A float total takes this many terms before it is set aside, which keeps long sums accurate.
+constexpr std::int64_t kTermsInBlock = 256;
+/// Splitting may add this many nodes to a nest, beyond a few times its own size.
+constexpr std::ptrdiff_t kSplitAllowance = 400;
+
+bool is_float_sum(const Effect& effect) {
+  return effect.kind == Effect::Kind::Reduce && effect.combiner == Combiner::Sum &&
+         is_float(effect.value.dtype());
+}
+
+bool is_at_most(Expr count, std::int64_t limit) { return le(count, limit).is(1); }
+
+std::ptrdiff_t node_count(const Effects& effects) { return std::ssize(post_order(expressions_of(effects))); }
+
+/// One term for several trips of a reduction, which leaves a single total to carry.
+Expr merge_terms(const Effect& effect, std::span<const Expr> terms) {
+  if (terms.size() == 1) return terms[0];
+  if (effect.fuses_product && terms.back().op() == Op::Mul) {
+    return fma(terms.back().arg(0), terms.back().arg(1), merge_terms(effect, terms.first(terms.size() - 1)));
+  }
+  const std::size_t half = terms.size() / 2;
+  return combine(effect.combiner, merge_terms(effect, terms.first(half)), merge_terms(effect, terms.subspan(half)));
+}
+
+/// The effects of several trips of a loop, as those of one.
+Effects interleave(const Effects& effects, Expr variable, const Exprs& positions) {
+  std::vector<Rewriter> trips;
+  for (Expr position : positions) trips.push_back(substituter({{variable, position}}));
+  Effects result;
+  for (const Effect& effect : effects) {
+    const bool shares_total = effect.kind == Effect::Kind::Reduce && !depends_on(effect.offset, variable);
+    Exprs terms;
+    for (Rewriter& trip : trips) {
+      Effect copy = effect;
+      for (Expr* e : {&copy.condition, &copy.offset, &copy.value}) *e = trip(*e);
+      terms.push_back(copy.value);
+      if (!shares_total) result.push_back(copy);
+    }
+    if (!shares_total) continue;
+    result.push_back(effect);
+    result.back().value = merge_terms(effect, terms);
+    result.back().fuses_product &= terms.size() == 1;
+  }
+  return result;
+}
+
+class NestEmitter {
+ public:
+  NestEmitter(const LoopNest& nest, const Machine& machine, Program& program)
+      : levels_(nest.levels),
+        machine_(machine),
+        program_(program),
+        pool_(nest.effects[0].value.pool()),
+        outer_allowance_(3 * node_count(nest.effects) + kSplitAllowance) {}
+
+  /// Where statements are going: inside the loops before `level`.
+  struct Place {
+    std::size_t level;
+    Lanes lanes;
+    Block* block;
+  };
+
+  void emit_level(const Effects& effects, const Place& place) {
+    if (effects.empty()) return;
+    if (place.level == levels_.size()) {
+      hoist(effects, place, [&](const Effects& rest, const Place& inside) {
+        Vectoriser(program_, inside.lanes, *inside.block).emit(rest);
+      });
+      return;
+    }
+    const Level& level = levels_[place.level];
+    const auto needs_register = [&](const Effect& effect) {
+      if (effect.kind == Effect::Kind::Scan) return place.level + 1 == levels_.size();
+      if (is_in_register(effect)) return is_float_sum(effect) && !is_at_most(level.count, level.lanes * 8);
+      return effect.kind == Effect::Kind::Reduce && !varies_from(effect.offset, place.level);
+    };
+    with_registers(effects, place, needs_register, [&](const Effects& open) {
+      hoist(open, place, [&](const Effects& rest, const Place& inside) {
+        std::ptrdiff_t own_allowance = 3 * node_count(rest) + kSplitAllowance;
+        const Exprs cuts = find_cuts(rest, level.variable, other_variables(inside));
+        split(rest, {pool_.index(0), level.count, level.variable, rest}, cuts,
+              level.lanes > 1 ? own_allowance : outer_allowance_, inside);
+      });
+    });
+  }
+
+ private:
+  using Continuation = std::function<void(const Effects&, const Place&)>;
+
+  /// Part of a loop's range, with the effects in terms of a variable that counts from its start.
+  struct Piece {
+    Expr begin;
+    Expr end;
+    Expr variable;
+    Effects effects;
+  };
+
+  [[nodiscard]] bool is_in_register(const Effect& effect) const {
+    return program_.buffers[effect.buffer].kind == Buffer::Kind::Register;
+  }
+
+  [[nodiscard]] bool varies_from(Expr e, std::size_t level) const {
+    return std::ranges::any_of(std::span(levels_).subspan(level),
+                               [&](const Level& inner) { return depends_on(e, inner.variable); });
+  }
+
+  [[nodiscard]] Exprs other_variables(const Place& place) const {
+    Exprs others = enclosing_;
+    if (place.lanes.variable) others.push_back(place.lanes.variable);
+    for (const Level& inner : std::span(levels_).subspan(place.level + 1)) others.push_back(inner.variable);
+    return others;
+  }
+
+  int open_register(const Effect& effect, Expr start, const Place& place) {
+    int lanes = place.lanes.count;
+    for (const Level& inner : std::span(levels_).subspan(place.level)) lanes = std::max(lanes, inner.lanes);
+    const int buffer = program_.add({.kind = Buffer::Kind::Register,
+                                     .name = fmt::format("total{}", program_.buffers.size()),
+                                     .type = {effect.value.dtype(), lanes}});
+    place.block->emplace_back(Store{buffer, pool_.index(0), broadcast(start, lanes), pool_.boolean(true)});
+    return buffer;
+  }
+
+  /// Runs `inner` with a new register for some effects, then adds those to the places they had.
+  void with_registers(Effects effects, const Place& place,
+                      const std::function<bool(const Effect&)>& needs_register,
+                      const std::function<void(const Effects&)>& inner) {
+    Effects flushes;
+    for (Effect& effect : effects) {
+      if (!needs_register(effect)) continue;
+      const DType dtype = effect.value.dtype();
+      if (effect.kind == Effect::Kind::Scan) {
+        // Adding to negative zero changes no value, not even its sign.
+        const bool sums_floats = effect.combiner == Combiner::Sum && is_float(dtype);
+        const Expr start = sums_floats ? pool_.real(dtype, -0.0) : identity(pool_, effect.combiner, dtype);
+        effect.carry = open_register(effect, start, place);
+        continue;
+      }
+      const int total = open_register(effect, identity(pool_, effect.combiner, dtype), place);
+      flushes.push_back(effect);
+      flushes.back().value = load_register(program_, total, pool_);
+      effect.buffer = total;
+      effect.offset = pool_.index(0);
+      effect.overwrites = false;
+    }
+    inner(effects);
+    if (!flushes.empty()) Vectoriser(program_, place.lanes, *place.block).emit(flushes);
+  }
+
+  /// Performs here the checks, and tests the conditions, that no remaining loop affects.
+  void hoist(Effects effects, Place place, const Continuation& inner) {
+    const auto is_settled = [&](Expr e) {
+      return !varies_from(e, place.level) && !(place.lanes.variable && depends_on(e, place.lanes.variable));
+    };
+    Exprs checks = find_all(expressions_of(effects), Op::Check);
+    std::erase_if(checks, std::not_fn(is_settled));
+    Exprs conditions = conjuncts(effects[0].condition);
+    std::erase_if(conditions, [&](Expr condition) {
+      return condition.is(1) || !is_settled(condition) || std::ranges::any_of(effects, [&](const Effect& other) {
+               return std::ranges::count(conjuncts(other.condition), condition) == 0;
+             });
+    });
+    if (checks.empty() && conditions.empty()) return inner(effects, place);
+
+    // What is hoisted must not run when the loops would not, and an empty sum must still be stored.
+    Expr runs = pool_.boolean(true);
+    for (const Level& level : std::span(levels_).subspan(place.level)) runs = runs & lt(0, level.count);
+    const auto only_stores = [](const Effect& effect) { return effect.kind == Effect::Kind::Store; };
+    if (!runs.is(1) && !std::ranges::all_of(effects, only_stores)) return inner(effects, place);
+    place.block = enter_if(runs, *place.block);
+
+    Vectoriser scalars(program_, {}, *place.block);
+    ExprMap settled;
+    for (Expr check : checks) settled[check] = scalars.value(check);
+    Expr holds = pool_.boolean(true);
+    for (Expr condition : conditions) {
+      holds = holds & scalars.value(condition);
+      settled[condition] = pool_.boolean(true);
+    }
+    place.block = enter_if(holds, *place.block);
+    inner(rewritten(std::move(effects),
+                    Rewriter([&](Expr e) { return settled.contains(e) ? settled.at(e) : Expr(); })),
+          place);
+  }
+
+  static Block* enter_if(Expr condition, Block& block) {
+    return condition.is(1) ? &block : &std::get<If>(block.emplace_back(If{condition})).body;
+  }
+
+  Piece make_piece(const Effects& effects, const Level& level, Expr begin, Expr end) {
+    const Expr count = end - begin;
+    if (is_at_most(count, 0)) return {begin, end, level.variable, {}};
+    const Expr variable = pool_.ranged(pool_.info(level.variable).name, pool_.index(0), count);
+    const Expr position = count.is(1) ? begin : begin + variable;
+    return {begin, end, variable, rewritten(effects, substituter({{level.variable, position}}))};
+  }
+
+  /// A piece's variable knows its narrower range, so its conditions fold as it is substituted.
+  void split(const Effects& effects, const Piece& piece, std::span<const Expr> cuts,
+             std::ptrdiff_t& allowance, const Place& place) {
+    if (piece.effects.empty()) return;
+    if (!cuts.empty() && !find_cuts(piece.effects, piece.variable, other_variables(place)).empty()) {
+      const Level& level = levels_[place.level];
+      const std::size_t middle = cuts.size() / 2;
+      const Piece left = make_piece(effects, level, piece.begin, min(piece.end, cuts[middle]));
+      const Piece right = make_piece(effects, level, max(piece.begin, cuts[middle]), piece.end);
+      const std::ptrdiff_t growth = node_count(left.effects) + node_count(right.effects) - node_count(piece.effects);
+      if (growth <= allowance) {
+        allowance -= growth;
+        split(effects, left, cuts.first(middle), allowance, place);
+        split(effects, right, cuts.subspan(middle + 1), allowance, place);
+        return;
+      }
+    }
+    emit_blocks(piece.effects, piece.variable, max(piece.end - piece.begin, 0), place);
+  }
+
+  void emit_blocks(const Effects& effects, Expr variable, Expr count, const Place& place) {
+    const Level& level = levels_[place.level];
+    const std::int64_t length = kTermsInBlock * level.lanes * level.unroll;
+    const auto needs_blocks = [&](const Effect& effect) { return is_float_sum(effect) && is_in_register(effect); };
+    if (is_at_most(count, 2 * length) || std::ranges::none_of(effects, needs_blocks)) {
+      return emit_trips(effects, variable, count, place);
+    }
+    repeat(ceil_div(count, length), *place.block, [&](Expr block, Block& body) {
+      const Expr rest = min(count - block * length, length);
+      const Expr inner = pool_.ranged(pool_.info(variable).name, pool_.index(0), rest);
+      const Place inside{place.level, place.lanes, &body};
+      with_registers(rewritten(effects, substituter({{variable, block * length + inner}})), inside,
+                     needs_blocks, [&](const Effects& open) { emit_trips(open, inner, rest, inside); });
+    });
+  }
+
+  [[nodiscard]] bool can_mask(const Effects& effects) const {
+    const auto is_wide = [](Expr e) { return size_of(e.dtype()) >= 4; };
+    return machine_.masks_small_lanes ||
+           (machine_.masks_wide_lanes && std::ranges::all_of(effects, is_wide, &Effect::value) &&
+            std::ranges::all_of(find_all(expressions_of(effects), Op::Load), is_wide));
+  }
+
+  /// Covers the range with unrolled trips, then single vectors, then a masked or a scalar tail.
+  void emit_trips(const Effects& effects, Expr variable, Expr count, const Place& place) {
+    const Level& level = levels_[place.level];
+    const int lanes = is_at_most(count, count.as_int() ? 1 : 2) ? 1 : level.lanes;
+    Expr done = pool_.index(0);
+    const auto cover = [&](int width, int copies, bool is_masked) {
+      const Expr left = count - done;
+      const int step = width * copies;
+      const Expr trips = is_masked ? ceil_div(left, step) : floor_div(left, step);
+      repeat(trips, *place.block, [&](Expr trip, Block& body) {
+        Lanes inner = place.lanes;
+        Expr first = done + trip * step;
+        if (width > 1) {
+          const Expr active = is_masked ? min(count - first, width) : pool_.index(width);
+          inner = {width, pool_.ranged("lane", pool_.index(0), active), is_masked ? active : Expr()};
+          first = first + inner.variable;
+        }
+        Exprs positions;
+        for (int copy = 0; copy < copies; ++copy) positions.push_back(first + copy * width);
+        emit_level(interleave(effects, variable, positions), {place.level + 1, inner, &body});
+      });
+      done = done + trips * step;
+    };
+    const bool is_known = count.as_int().has_value();
+    const bool masks_tail = lanes > 1 && (is_known || can_mask(effects));
+    if (level.unroll > 1 && lanes == level.lanes) cover(lanes, level.unroll, false);
+    if (is_known || !masks_tail || level.unroll == 1) cover(lanes, 1, false);
+    if (lanes > 1) cover(masks_tail && !(count - done).is(1) ? lanes : 1, 1, masks_tail);
+  }
+
+  void repeat(Expr trips, Block& block, const std::function<void(Expr, Block&)>& emit_body) {
+    if (is_at_most(trips, 0)) return;
+    if (trips.is(1)) return emit_body(pool_.index(0), block);
+    Loop loop{pool_.ranged(fmt::format("j{}", enclosing_.size()), pool_.index(0), trips), pool_.index(0), trips};
+    enclosing_.push_back(loop.variable);
+    emit_body(loop.variable, loop.body);
+    enclosing_.pop_back();
+    if (!loop.body.empty()) block.emplace_back(std::move(loop));
+  }
+
+  std::vector<Level> levels_;
+  const Machine& machine_;
+  Program& program_;
+  ExprPool& pool_;
+  std::ptrdiff_t outer_allowance_;
+  Exprs enclosing_;
+};
+
+/// Makes each reduction that starts afresh either overwrite its place with a whole total, or find
+/// the identity there from a nest of its own.
+void initialise_totals(LoopNest& nest, const Machine& machine, Program& program, Block& block) {
+  for (Effect& effect : nest.effects) {
+    if (effect.kind != Effect::Kind::Reduce || !effect.overwrites) continue;
+    const auto is_kept = [&](const Level& level) { return depends_on(effect.offset, level.variable); };
+    if (std::ranges::is_partitioned(nest.levels, is_kept)) continue;
+    effect.overwrites = false;
+    const Expr start = identity(effect.value.pool(), effect.combiner, effect.value.dtype());
+    LoopNest fill{{}, {{Effect::Kind::Store, effect.buffer, effect.offset, start, effect.condition}}};
+    for (const Level& level : nest.levels) {
+      if (is_kept(level)) fill.levels.push_back({level.variable, level.count, level.lanes});
+    }
+    emit_nest(std::move(fill), machine, program, block);
+  }
+}
+
+}  // namespace
+
+void emit_nest(LoopNest nest, const Machine& machine, Program& program, Block& block) {
+  std::erase_if(nest.levels, [](const Level& level) { return level.count.is(1); });
+  nest.effects = rewritten(std::move(nest.effects), substituter({}));
+  merge_loops(nest);
+  if (nest.effects.empty()) return;
+  for (Level& level : nest.levels) {
+    while (level.lanes > 2 && is_at_most(level.count, level.lanes / 2)) level.lanes /= 2;
+  }
+  initialise_totals(nest, machine, program, block);
+  NestEmitter(nest, machine, program).emit_level(nest.effects, {0, {}, &block});
+}
+
+}  // namespace opsmith

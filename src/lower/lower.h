@@ -1,0 +1,19 @@
+#pragma once
+
+#include <span>
+
+#include "graph/graph.h"
+#include "lower/program.h"
+#include "schedule/machine.h"
+#include "schedule/schedule.h"
+
+namespace opsmith {
+
+/// The loops that compute a `scheduled_graph` as its groups say.
+Program lower(const Graph& graph, std::span<const Group> groups, const Machine& machine);
+
+/// Expands what the machine has no instruction for: maths functions, most casts of 16-bit floats,
+/// and division of integer vectors.
+Program legalise(Program program, const Machine& machine);
+
+}  // namespace opsmith

@@ -1,0 +1,103 @@
+#include "lower/program.h"
+
+#include <fmt/format.h>
+
+#include "ir/print.h"
+
+namespace opsmith {
+namespace {
+
+class ProgramPrinter {
+ public:
+  explicit ProgramPrinter(const Program& program)
+      : program_(program), printer_([&program](int id) { return program.buffers[id].name; }) {}
+
+  std::string print() {
+    line(fmt::format("kernel {}", as_identifier(program_.name)));
+    for (const Buffer& buffer : program_.buffers) describe(buffer);
+    for (const Launch& launch : program_.launches) {
+      const auto parts = texts({launch.task, launch.tasks, launch.is_threaded});
+      std::string threads = launch.is_threaded.is(0) ? "" : " on threads";
+      if (!launch.is_threaded.as_int()) threads += " if " + parts[2];
+      nested(fmt::format("launch {} tasks{}:  # {}", parts[1], threads, launch.origin), launch.body);
+    }
+    return std::move(text_);
+  }
+
+ private:
+  void describe(const Buffer& buffer) {
+    if (buffer.kind == Buffer::Kind::Argument) {
+      line(fmt::format("{}: argument {}", buffer.name, buffer.slot));
+    } else if (buffer.kind == Buffer::Kind::Register) {
+      line(fmt::format("{}: {} register", buffer.name, to_string(buffer.type)));
+    } else {
+      const auto parts = texts({buffer.bytes, buffer.offset});
+      line(fmt::format("{}: {} bytes of {} at {}", buffer.name, parts[0],
+                       buffer.kind == Buffer::Kind::Arena ? "arena" : "scratch", parts[1]));
+    }
+  }
+
+  void line(const std::string& text) { text_ += std::string(2 * depth_, ' ') + text + '\n'; }
+
+  std::vector<std::string> texts(const Exprs& expressions) {
+    std::vector<std::string> definitions;
+    std::vector<std::string> results = printer_.print(expressions, definitions);
+    for (const std::string& definition : definitions) line(definition);
+    return results;
+  }
+
+  void nested(const std::string& head, const Block& body) {
+    line(head);
+    ++depth_;
+    for (const Stmt& stmt : body) print(stmt);
+    --depth_;
+  }
+
+  void print(const Stmt& stmt) {
+    match(
+        stmt,
+        [&](const Loop& loop) {
+          const auto parts = texts({loop.variable, loop.begin, loop.end});
+          nested(fmt::format("for {} in {}..{}:", parts[0], parts[1], parts[2]), loop.body);
+        },
+        [&](const If& test) { nested(fmt::format("if {}:", texts({test.condition})[0]), test.body); },
+        [&](const Let& let) { line(fmt::format("{}", fmt::join(texts({let.variable, let.value}), " = "))); },
+        [&](const Store& store) {
+          const auto parts = texts({store.offset, store.predicate, store.value});
+          const std::string guard = store.predicate.is(1) ? "" : " if " + parts[1];
+          line(fmt::format("{}[{}{}] = {}{}", program_.buffers[store.buffer].name, parts[0], guard,
+                           parts[2], store.streams ? "  # streamed" : ""));
+        },
+        [&](const Assert& check) { line(fmt::format("fail if {}", texts({check.fails})[0])); });
+  }
+
+  const Program& program_;
+  ExprPrinter printer_;
+  std::string text_;
+  std::size_t depth_ = 0;
+};
+
+}  // namespace
+
+void rewrite_expressions(Block& block, const std::function<Expr(Expr)>& rewrite) {
+  const auto update = [&](auto&... expressions) { ((expressions = rewrite(expressions)), ...); };
+  for (Stmt& stmt : block) {
+    match(
+        stmt,
+        [&](Loop& loop) {
+          update(loop.begin, loop.end);
+          rewrite_expressions(loop.body, rewrite);
+        },
+        [&](If& test) {
+          update(test.condition);
+          rewrite_expressions(test.body, rewrite);
+        },
+        [&](Let& let) { update(let.value); },
+        [&](Store& store) { update(store.offset, store.value, store.predicate); },
+        [&](Assert& check) { update(check.fails, check.index, check.extent); });
+  }
+}
+
+std::string to_string(const Program& program) { return ProgramPrinter(program).print(); }
+
+}  // namespace opsmith

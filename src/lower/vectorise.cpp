@@ -1,0 +1,226 @@
+#include "lower/vectorise.h"
+
+#include <fmt/core.h>
+
+#include <limits>
+#include <numeric>
+
+#include "ir/build.h"
+#include "ir/polynomial.h"
+
+namespace opsmith {
+namespace {
+
+/// A vector of indices is a vector of the narrowest integers that hold them.
+DType lane_type(Expr index) {
+  using Limits = std::numeric_limits<std::int32_t>;
+  return index->range.within(Limits::min(), Limits::max()) ? DType::I32 : DType::I64;
+}
+
+Expr first_lanes(Expr count, int lanes) {
+  ExprPool& pool = count.pool();
+  return lt(ramp(pool.integer(DType::I32, 0), pool.integer(DType::I32, 1), lanes),
+            cast(DType::I32, count));
+}
+
+Expr horizontal(Combiner combiner, Expr vector) {
+  while (vector.lanes() > 1) {
+    std::vector<int> low(vector.lanes() / 2);
+    std::vector<int> high(low.size());
+    std::iota(low.begin(), low.end(), 0);
+    std::iota(high.begin(), high.end(), vector.lanes() / 2);
+    vector = combine(combiner, shuffle(vector, vector, low), shuffle(vector, vector, high));
+  }
+  return vector;
+}
+
+/// Swaps ever smaller blocks across the diagonal of a square.
+void transpose(Exprs& rows) {
+  const int size = static_cast<int>(rows.size());
+  for (int block = size / 2; block > 0; block /= 2) {
+    std::vector<int> upper(size);
+    std::vector<int> lower(size);
+    for (int lane = 0; lane < size; ++lane) {
+      upper[lane] = (lane & block) != 0 ? size + lane - block : lane;
+      lower[lane] = upper[lane] + block;
+    }
+    for (int row = 0; row < size; ++row) {
+      if ((row & block) != 0) continue;
+      const Expr a = rows[row];
+      const Expr b = rows[row + block];
+      rows[row] = shuffle(a, b, upper);
+      rows[row + block] = shuffle(a, b, lower);
+    }
+  }
+}
+
+}  // namespace
+
+Expr load_register(const Program& program, int buffer, ExprPool& pool) {
+  return pool.intern(Op::Load, program.buffers[buffer].type, {pool.boolean(true), pool.index(0)}, buffer);
+}
+
+Vectoriser::Vectoriser(const Program& program, const Lanes& lanes, Block& block)
+    : program_(program),
+      lanes_(lanes),
+      block_(block),
+      rewrite_([this](Expr e) { return enter(e); },
+               [this](Expr e, Exprs args) { return leave(e, std::move(args)); }) {}
+
+Expr Vectoriser::enter(Expr e) {
+  const bool may_vary = lanes_.count > 1 && (e->variable_mask & lanes_.variable->variable_mask) != 0;
+  if (!may_vary && !contains(e, kHasRead | kHasCheck)) return e;
+  if (e.op() == Op::Load) {
+    if (const auto found = transposed_.find(e); found != transposed_.end()) return found->second;
+    if (program_.buffers[e->payload].kind == Buffer::Kind::Register) return read(e);
+    return {};
+  }
+  if (!may_vary || contains(e, kHasRead | kHasCheck)) return {};
+  const std::optional<Affine> affine = as_affine(e, lanes_.variable);
+  if (!affine) return e.op() == Op::Var ? e : Expr();
+  if (affine->step.is(0)) return e;
+  return ramp(cast(lane_type(e), affine->base), cast(lane_type(e), affine->step), lanes_.count);
+}
+
+Expr Vectoriser::leave(Expr e, Exprs args) {
+  const bool is_vector = std::ranges::any_of(args, [](Expr arg) { return arg.lanes() > 1; });
+  switch (e.op()) {
+    case Op::Require: return args[0];
+    case Op::Check: return check(e, args);
+    case Op::Load: {
+      const Expr predicate = is_vector ? masked(args[0]) : args[0];
+      return read(load(e.dtype(), static_cast<int>(e->payload), address(e.arg(1)), predicate));
+    }
+    default: return is_vector ? index_arithmetic(e, std::move(args)) : rebuild(e, std::move(args));
+  }
+}
+
+/// Rebuilds a vector node, giving any Index among its operands and result a sized type.
+Expr Vectoriser::index_arithmetic(Expr e, Exprs args) const {
+  const auto is_index = [](Expr x) { return x.dtype() == DType::Index; };
+  if (e.op() == Op::Cast) return cast(is_index(e) ? lane_type(e) : e.dtype(), args[0]);
+  DType common = is_index(e) ? lane_type(e) : DType::I32;
+  for (Expr arg : e->args) {
+    if (is_index(arg) && lane_type(arg) == DType::I64) common = DType::I64;
+  }
+  for (std::size_t i = 0; i < args.size(); ++i) {
+    if (is_index(e.arg(i))) args[i] = cast(common, args[i]);
+  }
+  const Expr result = rebuild(e, std::move(args));
+  return is_index(e) ? cast(lane_type(e), result) : result;
+}
+
+Expr Vectoriser::check(Expr e, const Exprs& args) {
+  const int lanes = std::max(args[0].lanes(), args[1].lanes());
+  const bool is_narrow = lanes > 1 && lane_type(e.arg(1)) == DType::I32 && lane_type(args[2]) == DType::I32;
+  const Expr index = broadcast(cast(is_narrow ? DType::I32 : DType::I64, args[1]), lanes);
+  const DType unsigned_type = is_narrow ? DType::U32 : DType::U64;
+  const Expr predicate = lanes > 1 ? masked(args[0]) : args[0];
+  const Expr outside = le(cast(unsigned_type, args[2]), cast(unsigned_type, index));
+  block_.emplace_back(Assert{predicate & outside, index, args[2], static_cast<int>(e->payload)});
+  if (lanes > 1) return bind(cast(lane_type(e), index), "at");
+  ExprPool& pool = e.pool();
+  const Expr variable = pool.ranged(fmt::format("at{}", e->id), pool.index(0), args[2]);
+  block_.emplace_back(Let{variable, cast(DType::Index, select(predicate, index, like(index, 0)))});
+  return variable;
+}
+
+/// A Ramp of Index where the offset is affine in the lane, so that back ends see the stride.
+Expr Vectoriser::address(Expr offset) {
+  const Expr general = value(offset);
+  if (general.lanes() == 1) return general;
+  const std::optional<Affine> affine = as_affine(offset, lanes_.variable);
+  return affine ? ramp(value(affine->base), value(affine->step), lanes_.count) : general;
+}
+
+Expr Vectoriser::read(Expr load) {
+  if (load.op() != Op::Load) return load;
+  const Buffer& buffer = program_.buffers[load->payload];
+  return buffer.is_written ? bind(load, "r") : load;
+}
+
+Expr Vectoriser::bind(Expr value, std::string_view name) {
+  const Expr variable = value.pool().variable(value.type(), {fmt::format("{}{}", name, value->id)});
+  block_.emplace_back(Let{variable, value});
+  return variable;
+}
+
+Expr Vectoriser::masked(Expr predicate) const {
+  return lanes_.active ? predicate & first_lanes(lanes_.active, lanes_.count) : predicate;
+}
+
+/// Finds strided loads that between them cover a square, and loads its rows instead.
+void Vectoriser::transpose_loads(const Exprs& roots) {
+  const Exprs loads = find_all(roots, Op::Load);
+  const ExprSet present(loads.begin(), loads.end());
+  if (std::ssize(loads) < lanes_.count) return;
+  for (Expr first : loads) {
+    if (!first.arg(0).is(1) || transposed_.contains(first) || contains(first.arg(1), kHasRead | kHasCheck)) {
+      continue;
+    }
+    const std::optional<Affine> affine = as_affine(first.arg(1), lanes_.variable);
+    const int size = size_of(first.dtype());
+    if (!affine || affine->step->range.within(-size, size)) continue;
+    const auto buffer = static_cast<int>(first->payload);
+    const auto column = [&](int i) { return load(first.dtype(), buffer, first.arg(1) + i * size, first.arg(0)); };
+    int columns = 1;
+    while (columns < lanes_.count && present.contains(column(columns))) ++columns;
+    if (columns < lanes_.count) continue;
+    Exprs rows;
+    for (int row = 0; row < lanes_.count; ++row) {
+      const Expr offset = ramp(affine->base + affine->step * row, like(affine->base, size), lanes_.count);
+      rows.push_back(read(load(first.dtype(), buffer, offset, first.arg(0))));
+    }
+    transpose(rows);
+    for (int i = 0; i < lanes_.count; ++i) transposed_[column(i)] = rows[i];
+  }
+}
+
+Store Vectoriser::reduce(const Effect& effect, Expr offset) {
+  ExprPool& pool = offset.pool();
+  const Buffer& buffer = program_.buffers[effect.buffer];
+  const bool in_register = buffer.kind == Buffer::Kind::Register;
+  const int width = in_register ? buffer.type.lanes : offset.lanes();
+  const Expr neutral = identity(pool, effect.combiner, effect.value.dtype());
+  Expr term = value(effect.value);
+  if (lanes_.count > 1) term = broadcast(term, lanes_.count);
+
+  Expr counts = masked(pool.boolean(true));
+  if (term.lanes() > width) {
+    term = horizontal(effect.combiner, select(counts, term, neutral));
+    counts = pool.boolean(true);
+  }
+  if (term.lanes() < width) counts = first_lanes(pool.index(1), width);
+  if (effect.overwrites) return {effect.buffer, offset, term, counts};
+
+  const Expr total = read(in_register ? load_register(program_, effect.buffer, pool)
+                                      : load(term.dtype(), effect.buffer, offset, counts));
+  const Expr factors = term.op() == Op::Broadcast ? term.arg(0) : term;
+  const bool fuses = effect.fuses_product && factors.op() == Op::Mul;
+  const Expr updated = fuses ? fma(factors.arg(0), factors.arg(1), total) : combine(effect.combiner, total, term);
+  if (!in_register) return {effect.buffer, offset, updated, counts};
+  return {effect.buffer, offset, select(counts, updated, total), pool.boolean(true)};
+}
+
+void Vectoriser::emit(const Effects& effects) {
+  if (lanes_.count > 2 && !lanes_.active) transpose_loads(expressions_of(effects));
+  std::vector<Store> stores;
+  for (const Effect& effect : effects) {
+    ExprPool& pool = effect.value.pool();
+    const Expr offset = address(effect.offset);
+    if (effect.kind == Effect::Kind::Reduce) {
+      stores.push_back(reduce(effect, offset));
+      continue;
+    }
+    Expr stored = broadcast(value(effect.value), lanes_.count);
+    if (effect.kind == Effect::Kind::Scan) {
+      stored = combine(effect.combiner, read(load_register(program_, effect.carry, pool)), stored);
+      stores.push_back({effect.carry, pool.index(0), stored, pool.boolean(true)});
+    }
+    ensure(offset.lanes() == lanes_.count, "lanes write to one place");
+    stores.push_back({effect.buffer, offset, stored, masked(value(effect.condition)), effect.streams});
+  }
+  block_.insert(block_.end(), stores.begin(), stores.end());
+}
+
+}  // namespace opsmith

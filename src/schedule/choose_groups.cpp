@@ -1,0 +1,170 @@
+#include <algorithm>
+#include <limits>
+
+#include "schedule/planner.h"
+
+namespace opsmith {
+namespace {
+
+constexpr int kMostStagesInGroup = 24;
+/// A stage with this many times fewer points than its neighbours is out of their way elsewhere.
+constexpr double kFarSmaller = 8;
+
+enum class Turn : std::uint8_t { Early, Normal, Late };
+
+/// Small preparations go first and small finishing steps last, so that the large stages between
+/// them are neighbours.
+std::vector<Turn> choose_turns(const PlanningContext& context) {
+  const Dependences& dependences = context.dependences;
+  const Graph& graph = dependences.graph();
+  const auto points = [&](StageId id) { return context.sizes.points(graph[id]); };
+  const auto most = [](const std::vector<StageId>& ids, const auto& measure) {
+    double highest = 0;
+    for (const StageId id : ids) highest = std::max(highest, measure(id));
+    return highest;
+  };
+  std::vector<double> before(graph.size());
+  std::vector<double> after(graph.size());
+  for (StageId id = 0; id < graph.size(); ++id) {
+    before[id] = std::max(points(id), most(dependences.predecessors(id), [&](StageId p) { return before[p]; }));
+  }
+  std::vector<Turn> turns(graph.size(), Turn::Normal);
+  for (StageId id = graph.size() - 1; id >= 0; --id) {
+    after[id] = std::max(points(id), most(dependences.readers(id), [&](StageId r) { return after[r]; }));
+    if (after[id] * kFarSmaller <= before[id]) turns[id] = Turn::Late;
+    if (before[id] * kFarSmaller <= after[id]) turns[id] = Turn::Early;
+  }
+  return turns;
+}
+
+/// Depth first, which keeps each chain of stages together.
+std::vector<StageId> running_order(const PlanningContext& context) {
+  const Dependences& dependences = context.dependences;
+  const Graph& graph = dependences.graph();
+  const std::vector<Turn> turns = choose_turns(context);
+  std::vector<StageId> order;
+  std::vector<bool> placed(graph.size());
+  const auto place = [&](StageId last) {
+    for (std::vector<StageId> pending{last}; !pending.empty();) {
+      const StageId id = pending.back();
+      const std::vector<StageId>& earlier = dependences.predecessors(id);
+      const auto next = std::ranges::find_if(earlier, [&](StageId p) { return !placed[p]; });
+      if (next != earlier.end()) {
+        pending.push_back(*next);
+        continue;
+      }
+      pending.pop_back();
+      if (!placed[id]) order.push_back(id);
+      placed[id] = true;
+    }
+  };
+  for (const Turn turn : {Turn::Early, Turn::Normal, Turn::Late}) {
+    for (StageId id = 0; id < graph.size(); ++id) {
+      const auto has_turn = [&](StageId other) { return turns[other] == turn; };
+      if (graph[id].kind == StageKind::Input || !has_turn(id)) continue;
+      if (std::ranges::none_of(dependences.readers(id), has_turn)) place(id);
+    }
+  }
+  return order;
+}
+
+/// Puts each stage in the first nest that it can share, or else in its own.
+Group form_nests(const PlanningContext& context, std::span<const StageId> stages) {
+  const Tiling tiling = choose_tiling(context, stages);
+  Group group{{}, tiling.tiles};
+  std::vector<double> instructions;
+  for (const StageId id : stages) {
+    const StageLoops& loops = context.loops[id];
+    const Member& member = loops.nest.members[0];
+    std::size_t home = 0;
+    for (std::size_t i = 0; i < group.nests.size(); ++i) {
+      for (const Member& other : group.nests[i].members) {
+        if (position_in(context.dependences.predecessors(id), other.stage) >= 0) home = i;
+      }
+    }
+    for (; home < group.nests.size(); ++home) {
+      const Nest& nest = group.nests[home];
+      if (nest.vector_loop == loops.nest.vector_loop && nest.jam_loop == loops.nest.jam_loop &&
+          nest.jam == loops.nest.jam && instructions[home] + loops.instructions <= kLongestBody &&
+          context.dependences.can_join(nest, member, stages, tiling.dimensions)) {
+        break;
+      }
+    }
+    if (home == group.nests.size()) {
+      group.nests.push_back(loops.nest);
+      instructions.push_back(loops.instructions);
+      continue;
+    }
+    Nest& nest = group.nests[home];
+    nest.members.push_back(member);
+    instructions[home] += loops.instructions;
+    nest.lanes = std::min(nest.lanes, loops.nest.lanes);
+    nest.vectors = std::min({nest.vectors, loops.nest.vectors, instructions[home] > 64 ? 1 : 4});
+  }
+  return group;
+}
+
+/// Bypassing the cache saves reading each line before it is written, and pays once the kernel's
+/// arrays could not have stayed there anyway.
+bool should_stream(const PlanningContext& context) {
+  const Dependences& dependences = context.dependences;
+  const Graph& graph = dependences.graph();
+  double bytes = 0;
+  for (StageId id = 0; id < graph.size(); ++id) {
+    const Stage& stage = graph[id];
+    const bool is_touched = stage.is_output() || (stage.slot >= 0 && !dependences.readers(id).empty());
+    if (is_touched) bytes += context.sizes.of(stage.shape()) * size_of(stage.dtype);
+  }
+  return context.machine.has_streaming_stores &&
+         bytes > 0.75 * static_cast<double>(context.machine.last_level_bytes);
+}
+
+}  // namespace
+
+// Cuts the running order into the cheapest sequence of groups, by dynamic programming.
+std::vector<Group> choose_groups(const PlanningContext& context) {
+  const std::vector<StageId> order = running_order(context);
+  const int count = static_cast<int>(order.size());
+  const auto stretch = [&](int begin, int end) { return std::span(order).subspan(begin, end - begin); };
+  std::vector<double> cycles(count + 1, std::numeric_limits<double>::infinity());
+  std::vector<int> cut(count + 1, count);
+  cycles[count] = 0;
+  for (int begin = count - 1; begin >= 0; --begin) {
+    int untileable = 0;
+    for (int end = begin + 1; end <= std::min(count, begin + kMostStagesInGroup); ++end) {
+      const Tiling tiling = choose_tiling(context, stretch(begin, end));
+      if (tiling.cycles + cycles[end] <= cycles[begin]) {
+        cycles[begin] = tiling.cycles + cycles[end];
+        cut[begin] = end;
+      }
+      // A later stage may yet tie unrelated ones together, but not after many.
+      untileable = tiling.can_be_tiled || tiling.cycles < kThreadWorthyCycles ? 0 : untileable + 1;
+      if (untileable > 4) break;
+    }
+  }
+  std::vector<Group> groups;
+  const bool streams = should_stream(context);
+  for (int begin = 0; begin < count; begin = cut[begin]) {
+    groups.push_back(form_nests(context, stretch(begin, cut[begin])));
+    groups.back().streams = streams;
+  }
+  return groups;
+}
+
+Schedule plan_schedule(const Graph& graph, const Machine& machine) {
+  Schedule schedule{choose_stored(graph), {}, {}};
+  Graph fused = fused_graph(graph, schedule.stored);
+  const Sizes sizes(graph);
+  std::vector<StageLoops> loops = choose_loops(Dependences(fused), sizes, machine);
+  for (const StageLoops& stage : loops) {
+    schedule.copies.insert(schedule.copies.end(), stage.copies.begin(), stage.copies.end());
+  }
+  std::vector<StageId> copies;
+  fused = insert_copies(fused, schedule.copies, &copies);
+  const Dependences dependences(fused);
+  if (!copies.empty()) loops = choose_loops(dependences, sizes, machine, copies);
+  schedule.groups = choose_groups({dependences, sizes, machine, loops});
+  return schedule;
+}
+
+}  // namespace opsmith

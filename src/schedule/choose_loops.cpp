@@ -1,0 +1,353 @@
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "ir/build.h"
+#include "ir/polynomial.h"
+#include "ir/tape.h"
+#include "ir/walk.h"
+#include "schedule/planner.h"
+
+namespace opsmith {
+namespace {
+
+constexpr double kIrregular = std::numeric_limits<double>::infinity();
+constexpr double kCacheLine = 64;
+/// An array that is read this many times over is worth copying into a better layout.
+constexpr double kWorthPacking = 8;
+/// A reduction this short goes innermost, and reads its few rows side by side.
+constexpr double kShortReduction = 8;
+constexpr double kHorizontalCost = 10;
+constexpr int kMostTransposedLanes = 16;
+
+using Strides = std::vector<double>;
+
+/// How far an index moves for one step of `axis`. Clamps and wraps move as their interior does.
+double slope(Expr index, Expr axis, double extent) {
+  if (index == axis) return 1;
+  if (!depends_on(index, axis)) return 0;
+  if (const auto affine = as_affine(index, axis)) {
+    return contains(affine->step, kHasRead) ? kIrregular : static_cast<double>(estimate(affine->step));
+  }
+  for (Expr part : post_order({&index, 1})) {
+    const bool jumps = part.op() == Op::Read || part.op() == Op::FloorDiv;
+    if (jumps && depends_on(part, axis)) return kIrregular;
+  }
+  const auto at = [&](std::int64_t position) {
+    return estimate(substitute(index, {{axis, axis.pool().index(position)}}));
+  };
+  const auto middle = static_cast<std::int64_t>(extent * 0.45);
+  return static_cast<double>(at(middle + 1) - at(middle));
+}
+
+/// Lanes for the narrowest arithmetic, unless the widest would then take over two registers.
+int natural_lanes(const Stage& stage, const Machine& machine) {
+  int narrowest = 8;
+  int widest = 1;
+  for (Expr e : post_order(stage.expressions(), [](Expr x) { return contains(x, kHasLocal); })) {
+    if (e.dtype() == DType::Index || (e.dtype() == DType::Bool && e.op() != Op::Read)) continue;
+    narrowest = std::min(narrowest, size_of(e.dtype()));
+    widest = std::max(widest, size_of(e.dtype()));
+  }
+  if (stage.dtype != DType::Bool || narrowest > widest) widest = std::max(widest, size_of(stage.dtype));
+  return machine.vector_bytes / (widest == 8 ? std::clamp(narrowest, 4, 8) : widest);
+}
+
+class LoopChoice {
+ public:
+  LoopChoice(const Dependences& dependences, const Sizes& sizes, const Machine& machine,
+             const std::vector<Strides>& layouts, StageId id)
+      : stage_(dependences.graph()[id]),
+        accesses_(dependences.accesses(id)),
+        machine_(machine),
+        axes_(loop_axes(stage_)),
+        lanes_(natural_lanes(stage_, machine)),
+        plan_{Nest{{Member{id}}}} {
+    for (Expr extent : stage_.extents) extents_.push_back(sizes.of(extent));
+    for (const int axis : axes_) points_ *= extents_[axis];
+    for (const Access& access : accesses_) {
+      const double size = sizes.of(dependences.graph()[access.source].shape());
+      plan_.traversals.push_back(traverse(access.source, access.read.dtype(), indices_of(access.read),
+                                          layouts[access.source], size));
+    }
+    const Exprs written = stage_.kind == StageKind::Scatter ? stage_.targets : axes_of(stage_.shape());
+    plan_.traversals.push_back(traverse(id, stage_.dtype, written, layouts[id], sizes.of(stage_.shape())));
+    has_layout_ = !layouts[id].empty();
+    arithmetic_ = arithmetic_cost(stage_.expressions());
+    if (stage_.kind != StageKind::Map) arithmetic_ += stage_.combiner == Combiner::Sum ? 1 : 2;
+    plan_.instructions = arithmetic_ + static_cast<double>(plan_.traversals.size());
+    plan_.cycles = cycles_per_point(stage_) * sizes.points(stage_);
+  }
+
+  StageLoops choose() {
+    const int vector_axis = choose_vector_axis();
+    if (vector_axis >= 0) request_copies(vector_axis);
+    order_loops(vector_axis);
+    if (vector_axis >= 0) {
+      plan_.nest.vector_loop = position_in(order(), vector_axis);
+      plan_.nest.lanes = lanes_;
+      choose_unrolling(vector_axis);
+    }
+    return std::move(plan_);
+  }
+
+  /// For a stage that changes a layout: transposes square blocks in registers where it can.
+  StageLoops choose_for_copy() {
+    const int last = stage_.rank - 1;
+    order_loops(last);
+    Nest& nest = plan_.nest;
+    nest.vector_loop = position_in(order(), last);
+    nest.lanes = std::min(lanes_, kMostTransposedLanes);
+    const int dense = dense_axis(plan_.traversals.front(), nest.lanes);
+    if (dense >= 0 && dense != last) {
+      nest.jam_loop = position_in(order(), dense);
+      nest.jam = nest.lanes;
+    }
+    return std::move(plan_);
+  }
+
+ private:
+  std::vector<int>& order() { return plan_.nest.members[0].axes; }
+  [[nodiscard]] bool is_reduced(int axis) const {
+    return stage_.kind == StageKind::Reduce && axis >= stage_.rank;
+  }
+  [[nodiscard]] bool is_write(const Traversal& traversal) const {
+    return &traversal == &plan_.traversals.back();
+  }
+  [[nodiscard]] double reduced_points() const {
+    double points = 1;
+    for (const int axis : axes_) points *= is_reduced(axis) ? extents_[axis] : 1;
+    return points;
+  }
+
+  [[nodiscard]] Traversal traverse(StageId array, DType dtype, std::span<const Expr> indices,
+                                   const Strides& strides, double size) const {
+    const Exprs variables = stage_.axes();
+    Traversal traversal{array, size_of(dtype), Strides(variables.size()), 1};
+    for (std::size_t axis = 0; axis < variables.size(); ++axis) {
+      if (variables[axis].op() != Op::Var) continue;
+      for (std::size_t i = 0; i < strides.size(); ++i) {
+        if (strides[i] != 0) {
+          traversal.steps[axis] += slope(indices[i], variables[axis], extents_[axis]) * strides[i];
+        }
+      }
+      if (std::isnan(traversal.steps[axis])) traversal.steps[axis] = kIrregular;
+      traversal.steps[axis] = std::abs(traversal.steps[axis]);
+      if (traversal.steps[axis] != 0) traversal.elements *= extents_[axis];
+    }
+    traversal.elements = strides.empty() ? size : std::min(traversal.elements, size);
+    return traversal;
+  }
+
+  /// An axis of at least `length` along which the access is contiguous, or -1.
+  [[nodiscard]] int dense_axis(const Traversal& traversal, double length) const {
+    const auto found = std::ranges::find_if(axes_, [&](int axis) {
+      return traversal.steps[axis] == traversal.element_bytes && extents_[axis] >= length;
+    });
+    return found == axes_.end() ? -1 : *found;
+  }
+
+  /// Whether a read should come from a copy that is dense along `axis`.
+  [[nodiscard]] bool wants_copy(std::size_t number, int axis) const {
+    const Traversal& read = plan_.traversals[number];
+    const double step = read.steps[axis];
+    if (step <= read.element_bytes || step == kIrregular || extents_[axis] < lanes_) return false;
+    const bool is_reused = points_ >= kWorthPacking * read.elements;
+    const bool is_transposed = step >= kCacheLine && points_ >= 4096 && dense_axis(read, lanes_) >= 0;
+    return (is_reused || is_transposed) && points_ >= 4096 && can_copy(stage_, accesses_[number].read);
+  }
+
+  /// The length of the loop over `axis` once the axes that continue it in memory are merged in.
+  [[nodiscard]] double merged_extent(int axis) const {
+    double extent = extents_[axis];
+    std::vector<int> others = axes_;
+    std::erase(others, axis);
+    const auto continues = [&](int other) {
+      return is_reduced(other) == is_reduced(axis) &&
+             std::ranges::all_of(plan_.traversals, [&](const Traversal& t) {
+               return t.steps[axis] != kIrregular && t.steps[other] == t.steps[axis] * extent;
+             });
+    };
+    for (auto next = others.begin(); (next = std::ranges::find_if(others, continues)) != others.end();) {
+      extent *= extents_[*next];
+      others.erase(next);
+    }
+    return extent;
+  }
+
+  /// Instructions to move one vector along `axis`.
+  [[nodiscard]] double access_cost(std::size_t number, int axis) const {
+    const Traversal& traversal = plan_.traversals[number];
+    const double step = traversal.steps[axis];
+    const double stride = step / traversal.element_bytes;
+    if (is_write(traversal)) {
+      if (is_reduced(axis)) return 0;
+      const double cost = !has_layout_ || stride == 1 ? 1 : lanes_ * (step >= kCacheLine ? 4 : 1.5);
+      return cost / reduced_points();
+    }
+    if (stride <= 1) return step == 0 ? 0.5 : 1;
+    if (wants_copy(number, axis)) return 1 + 8 * traversal.elements / points_;
+    if (stride <= 4) return stride + 1;
+    return lanes_ * (step >= kCacheLine && step != kIrregular ? 3 : 1.5);
+  }
+
+  /// The axis with the fewest instructions for each point, or -1 if none beats scalar code.
+  [[nodiscard]] int choose_vector_axis() const {
+    int best = -1;
+    double lowest = plan_.instructions;
+    for (const int axis : axes_) {
+      if (!is_reorderable(stage_, axis)) continue;
+      const double extent = merged_extent(axis);
+      double cost = arithmetic_;
+      for (std::size_t i = 0; i < plan_.traversals.size(); ++i) cost += access_cost(i, axis);
+      cost = (cost * std::ceil(extent / lanes_) + 2) / extent;
+      if (is_reduced(axis)) cost += kHorizontalCost / reduced_points();
+      if (cost <= lowest) {
+        best = axis;
+        lowest = cost;
+      }
+    }
+    return best;
+  }
+
+  void request_copies(int vector_axis) {
+    for (int i = 0; i < std::ssize(accesses_); ++i) {
+      if (!wants_copy(i, vector_axis)) continue;
+      plan_.copies.push_back({plan_.nest.members[0].stage, i, vector_axis});
+    }
+  }
+
+  /// The typical distance of a step along `axis`, as a logarithm. Larger arrays count for more.
+  [[nodiscard]] double distance(int axis) const {
+    double total = 0;
+    double weights = 0;
+    for (const Traversal& traversal : plan_.traversals) {
+      if (traversal.steps[axis] == 0) continue;
+      const double weight = traversal.elements * traversal.element_bytes;
+      total += weight * std::log2(std::min(traversal.steps[axis], 1e6));
+      weights += weight;
+    }
+    return weights > 0 ? total / weights : kIrregular;
+  }
+
+  [[nodiscard]] bool reuses_every_read() const {
+    return std::all_of(plan_.traversals.begin(), plan_.traversals.end() - 1,
+                       [&](const Traversal& read) { return points_ >= 4 * read.elements; });
+  }
+
+  void order_loops(int vector_axis) {
+    order() = axes_;
+    std::ranges::stable_sort(order(), std::greater{}, [&](int axis) { return distance(axis); });
+    if (stage_.kind == StageKind::Scatter) {
+      // The places of the loops that must stay in order are filled in that order.
+      auto ordered = axes_.begin();
+      const auto is_free = [&](int axis) { return is_reorderable(stage_, axis); };
+      for (int& axis : order()) {
+        if (!is_free(axis)) axis = *(ordered = std::find_if_not(ordered, axes_.end(), is_free))++;
+      }
+    }
+    if (vector_axis < 0 || is_reduced(vector_axis)) return;
+    const auto move_in = [&](const auto& goes_inside) {
+      std::ranges::stable_partition(order(), std::not_fn(goes_inside));
+    };
+    const bool is_contiguous = std::ranges::all_of(plan_.traversals, [&](const Traversal& t) {
+      return t.steps[vector_axis] <= t.element_bytes;
+    });
+    if (is_contiguous && plan_.traversals.size() > 1) {
+      move_in([&](int axis) { return axis == vector_axis; });
+    }
+    // Totals stay in registers when the reduction is innermost, but it must not leave the cache.
+    if (reduced_points() <= kShortReduction || reuses_every_read()) {
+      move_in([&](int axis) { return is_reduced(axis); });
+    }
+  }
+
+  void choose_unrolling(int vector_axis) {
+    Nest& nest = plan_.nest;
+    const bool holds_totals = is_reduced(order().back());
+    const double instructions = plan_.instructions;
+    if (holds_totals || stage_.kind == StageKind::Scan) {
+      nest.vectors = instructions <= 12 ? 4 : (instructions <= 48 ? 2 : 1);
+    } else {
+      nest.vectors = instructions <= 48 ? 2 : 1;
+    }
+    if (points_ < 4096) nest.vectors = 1;
+    if (!holds_totals || is_reduced(vector_axis) || instructions > 12 || points_ < 4096) return;
+
+    // A block of totals lets each vector that is loaded serve several rows.
+    const auto shares_vectors = [&](int axis) {
+      return !is_reduced(axis) && axis != vector_axis && extents_[axis] >= 4 &&
+             std::ranges::any_of(plan_.traversals, [&](const Traversal& t) {
+               return !is_write(t) && t.steps[axis] == 0 && t.steps[vector_axis] != 0;
+             });
+    };
+    const auto rows = std::find_if(order().rbegin(), order().rend(), shares_vectors);
+    if (rows == order().rend()) return;
+    nest.jam_loop = position_in(order(), *rows);
+    nest.jam = 4;
+    nest.vectors = machine_.vector_registers / 8;
+  }
+
+  const Stage& stage_;
+  const std::vector<Access>& accesses_;
+  const Machine& machine_;
+  std::vector<int> axes_;
+  std::vector<double> extents_;
+  double points_ = 1;
+  double arithmetic_ = 0;
+  int lanes_;
+  bool has_layout_ = false;
+  StageLoops plan_;
+};
+
+Strides dense_layout(const Stage& stage, const std::vector<int>& order) {
+  Strides strides(stage.rank);
+  double step = size_of(stage.dtype);
+  for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
+    strides[*axis] = step;
+    step *= static_cast<double>(std::max<std::int64_t>(estimate(stage.extents[*axis]), 2));
+  }
+  return strides;
+}
+
+}  // namespace
+
+std::vector<int> storage_order(const Stage& stage, const Nest& nest, const Member& member) {
+  std::vector<int> order;
+  if (stage.kind == StageKind::Scatter) {
+    for (int axis = 0; axis < stage.rank; ++axis) {
+      if (!stage.extents[axis].is(1)) order.push_back(axis);
+    }
+    return order;
+  }
+  order = member.axes;
+  if (nest.vector_loop >= 0) {
+    std::rotate(order.begin() + nest.vector_loop, order.begin() + nest.vector_loop + 1, order.end());
+  }
+  std::erase_if(order, [&](int axis) { return axis >= stage.rank; });
+  return order;
+}
+
+std::vector<StageLoops> choose_loops(const Dependences& dependences, const Sizes& sizes,
+                                     const Machine& machine, std::span<const StageId> copies) {
+  const Graph& graph = dependences.graph();
+  std::vector<StageLoops> plans(graph.size());
+  std::vector<Strides> layouts(graph.size());
+  for (StageId id = 0; id < graph.size(); ++id) {
+    const Stage& stage = graph[id];
+    for (Expr stride : stage.strides) layouts[id].push_back(static_cast<double>(estimate(stride)));
+    if (stage.kind == StageKind::Input) continue;
+    if (stage.kind == StageKind::Scatter && !stage.is_output()) {
+      layouts[id] = dense_layout(stage, storage_order(stage, {}, {}));
+    }
+    LoopChoice choice(dependences, sizes, machine, layouts, id);
+    plans[id] = position_in(copies, id) >= 0 ? choice.choose_for_copy() : choice.choose();
+    if (!layouts[id].empty()) continue;
+    const Nest& nest = plans[id].nest;
+    layouts[id] = dense_layout(stage, storage_order(stage, nest, nest.members[0]));
+    std::ranges::copy(layouts[id], plans[id].traversals.back().steps.begin());
+  }
+  return plans;
+}
+
+}  // namespace opsmith

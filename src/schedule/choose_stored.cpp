@@ -1,0 +1,136 @@
+#include <algorithm>
+#include <map>
+
+#include "ir/prove.h"
+#include "ir/walk.h"
+#include "schedule/planner.h"
+
+namespace opsmith {
+namespace {
+
+constexpr double kLoadCost = 1;
+constexpr double kStoreCost = 4;
+constexpr std::size_t kMostInstances = 256;
+
+/// A place where an inlined stage would be evaluated: in which stage's loops, at which indices.
+using Instance = std::pair<StageId, Exprs>;
+
+/// How often a guarded read happens, as when it is one part of a concatenation.
+double share_taken(const Graph& graph, const Sizes& sizes, const Stage& reader, Expr read) {
+  if (read.arg(0).is(1)) return 1;
+  const Exprs axes = reader.axes();
+  double share = 1;
+  for (std::size_t i = 0; i < indices_of(read).size(); ++i) {
+    const Expr index = indices_of(read)[i];
+    const Expr extent = graph[stage_of(read)].extents[i];
+    if (is_within(index, extent)) continue;
+    double longest = 1;
+    for (std::size_t axis = 0; axis < axes.size(); ++axis) {
+      if (depends_on(index, axes[axis])) longest = std::max(longest, sizes.of(reader.extents[axis]));
+    }
+    share *= std::min(1.0, sizes.of(extent) / longest);
+  }
+  return share;
+}
+
+/// Decides from the outputs backward, since what a stage costs inline depends on where its readers
+/// end up.
+class StorageChoice {
+ public:
+  explicit StorageChoice(const Graph& graph)
+      : graph_(graph), sizes_(graph), live_(graph.live_stages()), facts_(graph.size()) {
+    for (StageId id = 0; id < graph.size(); ++id) {
+      if (!live_[id]) continue;
+      facts_[id].reads = reads_of(graph[id]);
+      facts_[id].own_cost = arithmetic_cost(graph[id].expressions());
+      for (Expr read : facts_[id].reads) ++facts_[stage_of(read)].uses;
+    }
+    for (StageId id = 0; id < graph.size(); ++id) {
+      Facts& facts = facts_[id];
+      facts.cost = facts.own_cost;
+      for (Expr read : facts.reads) {
+        const StageId source = stage_of(read);
+        const bool comes_along = can_inline(source) && facts_[source].uses == 1 &&
+                                 sizes_.points(graph[source]) * 2 > sizes_.points(graph[id]);
+        facts.cost += comes_along ? facts_[source].cost : kLoadCost;
+      }
+    }
+  }
+
+  std::vector<StageId> choose() {
+    std::vector<StageId> stored;
+    for (StageId id = graph_.size() - 1; id >= 0; --id) {
+      if (!live_[id]) continue;
+      std::map<Instance, double> instances = std::move(facts_[id].instances);
+      if (!can_inline(id) || !is_worth_inlining(id, instances)) {
+        if (can_inline(id)) stored.push_back(id);
+        instances = {{{id, graph_[id].axes()}, sizes_.points(graph_[id])}};
+      }
+      for (const auto& [instance, evaluations] : instances) place(id, instance, evaluations);
+    }
+    std::ranges::reverse(stored);
+    return stored;
+  }
+
+ private:
+  struct Facts {
+    Exprs reads;
+    int uses = 0;
+    double own_cost = 0;
+    double cost = 0;  // With the stages that only it reads.
+    double body = 0;  // Of its loops, with what has been inlined so far.
+    std::map<Instance, double> instances;  // And how many times each is evaluated.
+  };
+
+  [[nodiscard]] bool can_inline(StageId id) const {
+    return graph_[id].kind == StageKind::Map && !graph_[id].is_output();
+  }
+
+  [[nodiscard]] bool is_worth_inlining(StageId id,
+                                       const std::map<Instance, double>& instances) const {
+    const Facts& facts = facts_[id];
+    if (facts.cost <= kLoadCost) return true;
+    if (instances.size() > kMostInstances) return false;
+    double evaluations = 0;
+    for (const auto& [instance, count] : instances) {
+      if (facts_[instance.first].body > kLongestBody) return false;
+      evaluations += count;
+    }
+    // What does not vary leaves every loop, and a cast is as cheap as the load that it follows.
+    const bool is_trivial = facts.cost <= kLoadCost + 1 && instances.size() <= 4;
+    if (is_trivial || !contains(graph_[id].value, kHasLocal)) return true;
+    return (facts.cost - kLoadCost) * evaluations <=
+           (facts.cost + kStoreCost) * sizes_.points(graph_[id]);
+  }
+
+  void place(StageId id, const Instance& instance, double evaluations) {
+    const Stage& stage = graph_[id];
+    const Facts& facts = facts_[id];
+    facts_[instance.first].body += facts.own_cost;
+    Rewriter locate = substituter(pair_up(stage.axes(), instance.second));
+    for (Expr read : facts.reads) {
+      if (!can_inline(stage_of(read))) {
+        facts_[instance.first].body += kLoadCost;
+        continue;
+      }
+      double count = evaluations * share_taken(graph_, sizes_, stage, read);
+      if (stage.kind == StageKind::Scatter) {
+        const double cells = sizes_.of(stage.shape());
+        count = read == stage.initial ? cells : evaluations - cells;
+      }
+      double& known = facts_[stage_of(read)].instances[{instance.first, locate(indices_of(read))}];
+      known = std::max(known, count);
+    }
+  }
+
+  const Graph& graph_;
+  Sizes sizes_;
+  std::vector<bool> live_;
+  std::vector<Facts> facts_;
+};
+
+}  // namespace
+
+std::vector<StageId> choose_stored(const Graph& graph) { return StorageChoice(graph).choose(); }
+
+}  // namespace opsmith

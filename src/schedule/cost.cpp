@@ -1,0 +1,90 @@
+#include "schedule/cost.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "ir/tape.h"
+#include "ir/walk.h"
+#include "math/expand.h"
+
+namespace opsmith {
+namespace {
+
+double node_cost(Expr e) {
+  const bool by_constant = e->args.size() == 2 && e.arg(1).op() == Op::Const;
+  switch (e.op()) {
+    case Op::Var:
+    case Op::Read:
+    case Op::Require:
+    case Op::Bitcast: return 0;
+    case Op::Call: return math_cost(e);
+    case Op::Div: return 6;
+    case Op::Sqrt: return 8;
+    case Op::FloorDiv:
+    case Op::Mod: return by_constant ? 6 : 40;
+    case Op::Check: return 3;
+    case Op::Min:
+    case Op::Max: return is_float(e.dtype()) && !by_constant ? 3 : 1;
+    default:
+      // Linear index arithmetic folds into addresses, and loops are split at index conditions.
+      return e.arg(0).dtype() == DType::Index && e.op() != Op::Cast ? 0 : 1;
+  }
+}
+
+}  // namespace
+
+double arithmetic_cost(std::span<const Expr> roots) {
+  double cost = 0;
+  for (Expr e : post_order(roots, [](Expr x) { return contains(x, kHasLocal | kHasRead); })) {
+    cost += node_cost(e);
+  }
+  return cost;
+}
+
+double cycles_per_point(const Stage& stage) {
+  constexpr double kBytesPerCycle = 64;  // Two vector instructions.
+  const double instructions =
+      arithmetic_cost(stage.expressions()) + static_cast<double>(reads_of(stage).size()) + 2;
+  return instructions * std::max(size_of(stage.dtype), 2) / kBytesPerCycle;
+}
+
+Sizes::Sizes(const Graph& graph) {
+  constexpr double kPointsThatMatter = 1 << 22;
+  double least = kPointsThatMatter;
+  for (const Stage& stage : graph.stages) {
+    double fixed = 1;
+    int symbolic = 0;
+    for (Expr extent : stage.extents) {
+      if (const auto value = extent.as_int()) {
+        fixed *= static_cast<double>(std::max<std::int64_t>(*value, 1));
+      } else {
+        ++symbolic;
+      }
+    }
+    if (symbolic > 0) least = std::min(least, std::pow(kPointsThatMatter / fixed, 1.0 / symbolic));
+  }
+  least_symbolic_ = std::max(std::ceil(least), 16.0);
+}
+
+double Sizes::of(Expr extent) const {
+  if (const auto value = extent.as_int()) return static_cast<double>(std::max<std::int64_t>(*value, 1));
+  double& size = known_[extent];
+  if (size == 0) {
+    size = std::max(static_cast<double>(estimate(extent)), least_symbolic_);
+    size = std::max(std::min(size, static_cast<double>(extent->range.max)), 1.0);
+  }
+  return size;
+}
+
+double Sizes::of(std::span<const Expr> extents) const {
+  double size = 1;
+  for (Expr extent : extents) size *= of(extent);
+  return size;
+}
+
+double Sizes::points(const Stage& stage) const {
+  if (stage.kind != StageKind::Scatter) return of(stage.extents);
+  return of(stage.shape()) + of(std::span(stage.extents).subspan(stage.rank));
+}
+
+}  // namespace opsmith

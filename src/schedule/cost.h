@@ -1,0 +1,38 @@
+// Rough costs, for choosing between schedules.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace opsmith {
+
+/// Work that is worth handing to another thread, in cycles.
+constexpr double kThreadWorthyCycles = 24'000;
+
+/// The vector instructions that one evaluation of the expressions takes, loads and address
+/// arithmetic aside.
+double arithmetic_cost(std::span<const Expr> roots);
+
+/// About how many cycles a stage spends on each point when it is vectorised and its data is near.
+double cycles_per_point(const Stage& stage);
+
+/// The extents to plan for. A symbolic size is taken to be large enough to matter, whatever its
+/// hint: a plan for large arrays is good enough for small ones, but not the other way round.
+class Sizes {
+ public:
+  explicit Sizes(const Graph& graph);
+
+  [[nodiscard]] double of(Expr extent) const;
+  /// The product.
+  [[nodiscard]] double of(std::span<const Expr> extents) const;
+  /// How many times a stage evaluates a value.
+  [[nodiscard]] double points(const Stage& stage) const;
+
+ private:
+  double least_symbolic_ = 1;
+  mutable std::unordered_map<Expr, double> known_;
+};
+
+}  // namespace opsmith

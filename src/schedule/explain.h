@@ -1,0 +1,18 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "graph/graph.h"
+#include "schedule/machine.h"
+#include "schedule/schedule.h"
+
+namespace opsmith {
+
+/// The groups of a `scheduled_graph` in words, with the reason for each that stands apart.
+std::string explain(const Graph& graph, std::span<const Group> groups, const Machine& machine);
+
+/// The user's lines that made these stages, on one line.
+std::string source_lines(const Graph& graph, std::span<const StageId> stages);
+
+}  // namespace opsmith

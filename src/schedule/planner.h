@@ -1,0 +1,69 @@
+// The cost model's choices, in the order that it makes them.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "schedule/cost.h"
+#include "schedule/dependences.h"
+#include "schedule/machine.h"
+#include "schedule/schedule.h"
+
+namespace opsmith {
+
+/// Depends on the graph and the machine alone, so that results are the same from run to run.
+Schedule plan_schedule(const Graph& graph, const Machine& machine);
+
+/// Compile time grows faster than the length of a loop body, so bodies stop at this many
+/// instructions.
+constexpr double kLongestBody = 400;
+
+/// The maps that are cheaper to keep than to compute at each use.
+std::vector<StageId> choose_stored(const Graph& graph);
+
+/// How an access moves through memory.
+struct Traversal {
+  StageId array;
+  int element_bytes;
+  /// Bytes for a step along each axis of the stage: infinite if that depends on data.
+  std::vector<double> steps;
+  double elements;  ///< Distinct ones.
+};
+
+/// The loops that suit one stage.
+struct StageLoops {
+  Nest nest;  ///< With the stage as its only member.
+  /// One for each of the stage's accesses, and last its own writes.
+  std::vector<Traversal> traversals{};
+  std::vector<Copy> copies{};  ///< That would make these loops faster.
+  double instructions = 0;
+  double cycles = 0;  ///< For the whole stage, with its data near.
+};
+
+/// For each stage but inputs. `copies` are the stages that exist to change a layout.
+std::vector<StageLoops> choose_loops(const Dependences& dependences, const Sizes& sizes,
+                                     const Machine& machine, std::span<const StageId> copies = {});
+
+/// The axes of a stage's own storage from slowest to fastest, given the nest that computes it.
+std::vector<int> storage_order(const Stage& stage, const Nest& nest, const Member& member);
+
+struct PlanningContext {
+  const Dependences& dependences;
+  const Sizes& sizes;
+  const Machine& machine;
+  const std::vector<StageLoops>& loops;
+};
+
+struct Tiling {
+  std::vector<Tile> tiles;
+  std::vector<Dimension> dimensions;  ///< One for each tile.
+  double cycles = 0;                  ///< For the group.
+  bool can_be_tiled = false;
+};
+
+/// The best way to run `stages`, in this order, as one group.
+Tiling choose_tiling(const PlanningContext& context, std::span<const StageId> stages);
+
+std::vector<Group> choose_groups(const PlanningContext& context);
+
+}  // namespace opsmith
