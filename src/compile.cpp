@@ -29,13 +29,15 @@ struct Executable::State {
   }
 };
 
-Executable::Executable(const Graph& graph, const Machine& machine, const std::optional<Schedule>& schedule)
+Executable::Executable(const Graph& graph, const Machine& machine,
+                       const std::optional<Schedule>& schedule)
     : state_(new State{machine, prepare(graph, machine)}) {
   State& state = *state_;
   state.schedule = schedule ? *schedule : plan_schedule(state.graph, machine);
   state.scheduled = scheduled_graph(state.graph, state.schedule);
   state.program = lower(state.scheduled, state.schedule.groups, machine);
-  if (runs_on_host(machine)) state.code.emplace(state.generate(CodeForm::Object), entry_name(state.program));
+  if (runs_on_host(machine))
+    state.code.emplace(state.generate(CodeForm::Object), entry_name(state.program));
 }
 
 Executable::~Executable() = default;
@@ -43,14 +45,17 @@ Executable::~Executable() = default;
 void Executable::run(const opsmith_slot* arguments) const {
   const State& state = *state_;
   if (!state.code) {
-    throw Error(Error::Kind::NotImplemented, fmt::format("this processor cannot run code for {}", state.machine.cpu),
+    throw Error(Error::Kind::NotImplemented,
+                fmt::format("this processor cannot run code for {}", state.machine.cpu),
                 "compile the kernel for the host");
   }
   opsmith_fault fault{};
   const std::int32_t status = state.code->entry()(&default_runtime(), arguments, &fault);
   if (status == OPSMITH_OK) return;
-  if (fault.site != 0) throw index_error(state.graph.sites[fault.site - 1], fault.index, fault.extent);
-  throw Error(Error::Kind::Memory, fmt::format("no memory for the intermediate arrays of '{}'", state.graph.name),
+  if (fault.site != 0)
+    throw index_error(state.graph.sites[fault.site - 1], fault.index, fault.extent);
+  throw Error(Error::Kind::Memory,
+              fmt::format("no memory for the intermediate arrays of '{}'", state.graph.name),
               "call it on smaller pieces; explain() shows what is stored whole");
 }
 

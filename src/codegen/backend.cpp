@@ -23,7 +23,8 @@ namespace {
 /// Made once for each machine and kept, as that takes longer than compiling a small kernel.
 llvm::TargetMachine& target_machine(const Machine& machine) {
   static auto& known = *new std::map<std::string, std::unique_ptr<llvm::TargetMachine>>;
-  std::unique_ptr<llvm::TargetMachine>& entry = known[machine.triple + machine.cpu + machine.features];
+  std::unique_ptr<llvm::TargetMachine>& entry =
+      known[machine.triple + machine.cpu + machine.features];
   if (entry) return *entry;
   const llvm::Triple triple(machine.triple);
   register_target(triple.isX86());
@@ -41,8 +42,9 @@ llvm::TargetMachine& target_machine(const Machine& machine) {
 #else
   const std::string& name = machine.triple;
 #endif
-  entry.reset(target->createTargetMachine(name, machine.cpu, machine.features, options, llvm::Reloc::PIC_,
-                                          llvm::CodeModel::Small, llvm::CodeGenOptLevel::Less));
+  entry.reset(target->createTargetMachine(name, machine.cpu, machine.features, options,
+                                          llvm::Reloc::PIC_, llvm::CodeModel::Small,
+                                          llvm::CodeGenOptLevel::Less));
   return *entry;
 }
 
@@ -95,7 +97,8 @@ std::string generate_code(const Program& program, const Machine& machine, CodeFo
   llvm::SmallVector<char, 0> code;
   llvm::raw_svector_ostream stream(code);
   if (form != CodeForm::LlvmText) {
-    const auto type = form == CodeForm::Object ? llvm::CodeGenFileType::ObjectFile : llvm::CodeGenFileType::AssemblyFile;
+    const auto type = form == CodeForm::Object ? llvm::CodeGenFileType::ObjectFile
+                                               : llvm::CodeGenFileType::AssemblyFile;
     ensure(!target.addPassesToEmitFile(passes, stream, nullptr, type), "LLVM cannot emit code");
   }
   passes.run(module);

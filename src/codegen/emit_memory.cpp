@@ -70,29 +70,36 @@ Value* MemoryEmitter::or_spare(Value* predicate, Value* address) {
 }
 
 Value* MemoryEmitter::lane_address(const MemoryAccess& access, int lane) {
-  Value* offset = builder_.CreateSExt(lane_of(builder_, access.offset, lane), builder_.getInt64Ty());
+  Value* offset =
+      builder_.CreateSExt(lane_of(builder_, access.offset, lane), builder_.getInt64Ty());
   Value* address = builder_.CreatePtrAdd(access.base, offset);
   if (access.step == nullptr || lane == 0) return address;
   return builder_.CreatePtrAdd(address, builder_.CreateMul(access.step, builder_.getInt64(lane)));
 }
 
 /// Loads everything from the first of `count` lanes to the last, and picks the lanes out of it.
-Value* MemoryEmitter::load_run(const MemoryAccess& access, llvm::Type* element, int stride, int count) {
+Value* MemoryEmitter::load_run(const MemoryAccess& access, llvm::Type* element, int stride,
+                               int count) {
   const int span = std::abs(stride) * (count - 1) + 1;
   Value* address = lane_address(access, stride < 0 ? count - 1 : 0);
   if (!access.predicate->getType()->isVectorTy()) address = or_spare(access.predicate, address);
-  Value* run = tagged(builder_.CreateAlignedLoad(llvm::FixedVectorType::get(element, span), address, kUnaligned), access);
+  Value* run = tagged(
+      builder_.CreateAlignedLoad(llvm::FixedVectorType::get(element, span), address, kUnaligned),
+      access);
   if (stride == 1 && count == access.type.lanes) return run;
   // Idle lanes are zero, which no arithmetic is slow on.
   std::vector<int> positions(access.type.lanes, span);
-  for (int lane = 0; lane < count; ++lane) positions[lane] = lane * stride + (stride < 0 ? span - 1 : 0);
+  for (int lane = 0; lane < count; ++lane)
+    positions[lane] = lane * stride + (stride < 0 ? span - 1 : 0);
   return builder_.CreateShuffleVector(run, llvm::Constant::getNullValue(run->getType()), positions);
 }
 
 Value* MemoryEmitter::load_bits(const MemoryAccess& access, llvm::Type* element) {
   const int lanes = access.type.lanes;
   const auto load_lane = [&](int lane, Value* predicate) {
-    return tagged(builder_.CreateAlignedLoad(element, or_spare(predicate, lane_address(access, lane)), kUnaligned), access);
+    return tagged(builder_.CreateAlignedLoad(
+                      element, or_spare(predicate, lane_address(access, lane)), kUnaligned),
+                  access);
   };
   if (access.step == nullptr && !access.offset->getType()->isVectorTy()) {
     Value* value = load_lane(0, emit_any(builder_, access.predicate));
@@ -104,11 +111,14 @@ Value* MemoryEmitter::load_bits(const MemoryAccess& access, llvm::Type* element)
   llvm::Type* type = llvm::FixedVectorType::get(element, lanes);
   Value* result = llvm::Constant::getNullValue(type);
   if (stride == 1 && can_mask(access)) {
-    return tagged(builder_.CreateMaskedLoad(type, lane_address(access, 0), kUnaligned, access.predicate, result), access);
+    return tagged(builder_.CreateMaskedLoad(type, lane_address(access, 0), kUnaligned,
+                                            access.predicate, result),
+                  access);
   }
   for (int lane = 0; lane < lanes; ++lane) {
     Value* predicate = lane_of(builder_, access.predicate, lane);
-    if (!is_never(predicate)) result = builder_.CreateInsertElement(result, load_lane(lane, predicate), lane);
+    if (!is_never(predicate))
+      result = builder_.CreateInsertElement(result, load_lane(lane, predicate), lane);
   }
   return result;
 }
@@ -130,14 +140,18 @@ void MemoryEmitter::stream(const MemoryAccess& access, Value* address, Value* va
   auto* unaligned = llvm::BasicBlock::Create(context, "store", function);
   auto* done = llvm::BasicBlock::Create(context, "stored", function);
   const int bytes = std::min(access.type.lanes * size_of(access.type.dtype), machine_.vector_bytes);
-  Value* misalignment = builder_.CreateAnd(builder_.CreatePtrToInt(address, builder_.getInt64Ty()), bytes - 1);
+  Value* misalignment =
+      builder_.CreateAnd(builder_.CreatePtrToInt(address, builder_.getInt64Ty()), bytes - 1);
   builder_.CreateCondBr(builder_.CreateIsNull(misalignment), aligned, unaligned);
   for (llvm::BasicBlock* block : {aligned, unaligned}) {
     builder_.SetInsertPoint(block);
-    auto* store = tagged(builder_.CreateAlignedStore(value, address, llvm::Align(block == aligned ? bytes : 1)), access);
+    auto* store = tagged(
+        builder_.CreateAlignedStore(value, address, llvm::Align(block == aligned ? bytes : 1)),
+        access);
     if (block == aligned) {
-      store->setMetadata(llvm::LLVMContext::MD_nontemporal,
-                         llvm::MDNode::get(context, llvm::ConstantAsMetadata::get(builder_.getInt32(1))));
+      store->setMetadata(
+          llvm::LLVMContext::MD_nontemporal,
+          llvm::MDNode::get(context, llvm::ConstantAsMetadata::get(builder_.getInt32(1))));
     }
     builder_.CreateBr(done);
   }
@@ -146,7 +160,8 @@ void MemoryEmitter::stream(const MemoryAccess& access, Value* address, Value* va
 
 void MemoryEmitter::store(const MemoryAccess& access, Value* value, bool streams) {
   const int lanes = access.type.lanes;
-  if (access.type.dtype == DType::Bool) value = builder_.CreateZExt(value, llvm_type(builder_, {DType::U8, lanes}));
+  if (access.type.dtype == DType::Bool)
+    value = builder_.CreateZExt(value, llvm_type(builder_, {DType::U8, lanes}));
   const int stride = stride_of(access);
   const int count = leading_lanes(access);
   if (std::abs(stride) == 1 && count > 0) {
@@ -156,24 +171,28 @@ void MemoryEmitter::store(const MemoryAccess& access, Value* value, bool streams
     std::iota(positions.begin(), positions.end(), 0);
     if (stride < 0) std::reverse(positions.begin(), positions.end());
     if (stride < 0 || count < lanes) value = builder_.CreateShuffleVector(value, positions);
-    if (streams && count == lanes && lanes * size_of(access.type.dtype) >= 16 && machine_.has_streaming_stores) {
+    if (streams && count == lanes && lanes * size_of(access.type.dtype) >= 16 &&
+        machine_.has_streaming_stores) {
       return stream(access, address, value);
     }
     tagged(builder_.CreateAlignedStore(value, address, kUnaligned), access);
   } else if (stride == 1 && can_mask(access)) {
-    tagged(builder_.CreateMaskedStore(value, lane_address(access, 0), kUnaligned, access.predicate), access);
+    tagged(builder_.CreateMaskedStore(value, lane_address(access, 0), kUnaligned, access.predicate),
+           access);
   } else {
     for (int lane = 0; lane < lanes; ++lane) {
       Value* predicate = lane_of(builder_, access.predicate, lane);
       if (is_never(predicate)) continue;
       Value* address = or_spare(predicate, lane_address(access, lane));
-      tagged(builder_.CreateAlignedStore(lane_of(builder_, value, lane), address, kUnaligned), access);
+      tagged(builder_.CreateAlignedStore(lane_of(builder_, value, lane), address, kUnaligned),
+             access);
     }
   }
 }
 
 void MemoryEmitter::finish() {
-  if (has_streamed_) builder_.CreateIntrinsic(builder_.getVoidTy(), llvm::Intrinsic::x86_sse_sfence, {});
+  if (has_streamed_)
+    builder_.CreateIntrinsic(builder_.getVoidTy(), llvm::Intrinsic::x86_sse_sfence, {});
 }
 
 }  // namespace opsmith

@@ -30,8 +30,8 @@ Value* float_to_integer(Builder& b, Value* value, Type to) {
     return b.CreateSelect(fits, b.CreateFPToSI(x, through), lowest);
   };
   if (to.dtype != DType::U64) return b.CreateTrunc(convert(value), llvm_type(b, to));
-  return b.CreateSelect(b.CreateFCmpOGE(value, limit), b.CreateXor(convert(b.CreateFSub(value, limit)), lowest),
-                        convert(value));
+  return b.CreateSelect(b.CreateFCmpOGE(value, limit),
+                        b.CreateXor(convert(b.CreateFSub(value, limit)), lowest), convert(value));
 }
 
 Value* emit_cast(Builder& b, Expr e, Value* value) {
@@ -45,7 +45,8 @@ Value* emit_cast(Builder& b, Expr e, Value* value) {
     Value* zero = llvm::Constant::getNullValue(value->getType());
     return is_float(from) ? b.CreateFCmpUNE(value, zero) : b.CreateICmpNE(value, zero);
   }
-  if (is_float(from)) return is_float(e.dtype()) ? b.CreateFPCast(value, type) : float_to_integer(b, value, e.type());
+  if (is_float(from))
+    return is_float(e.dtype()) ? b.CreateFPCast(value, type) : float_to_integer(b, value, e.type());
   if (!is_float(e.dtype())) return b.CreateIntCast(value, type, is_signed(from));
   return is_signed(from) ? b.CreateSIToFP(value, type) : b.CreateUIToFP(value, type);
 }
@@ -53,11 +54,13 @@ Value* emit_cast(Builder& b, Expr e, Value* value) {
 /// Compare and select is one instruction, which gives its second operand if either is NaN.
 Value* float_extreme(Builder& b, Expr e, Value* x, Value* y) {
   const auto pick = [&](Value* first, Value* second) {
-    Value* wins = e.op() == Op::Min ? b.CreateFCmpOLT(first, second) : b.CreateFCmpOGT(first, second);
+    Value* wins =
+        e.op() == Op::Min ? b.CreateFCmpOLT(first, second) : b.CreateFCmpOGT(first, second);
     return b.CreateSelect(wins, first, second);
   };
   const auto is_number = [](Expr operand) {
-    return scalar_of(operand).op() == Op::Const && !std::isnan(Scalar{scalar_of(operand)->payload}.real());
+    return scalar_of(operand).op() == Op::Const &&
+           !std::isnan(Scalar{scalar_of(operand)->payload}.real());
   };
   if (is_number(e.arg(0))) return pick(x, y);
   if (is_number(e.arg(1))) return pick(y, x);
@@ -103,21 +106,25 @@ Value* floor_quotient(Builder& b, Expr e, Value* x, Value* y) {
   Value* zero = integer_like(x, 0);
   Value* by_zero = b.CreateICmpEQ(y, zero);
   if (is_unsigned(e.dtype()) || (e.arg(0)->range.min >= 0 && e.arg(1)->range.min >= 0)) {
-    return b.CreateSelect(by_zero, zero, b.CreateUDiv(x, b.CreateSelect(by_zero, integer_like(y, 1), y)));
+    return b.CreateSelect(by_zero, zero,
+                          b.CreateUDiv(x, b.CreateSelect(by_zero, integer_like(y, 1), y)));
   }
   // Dividing by 0 or by -1 can trap, and multiplying by them gives what is wanted.
   Value* traps = b.CreateOr(by_zero, b.CreateICmpEQ(y, integer_like(y, -1)));
   Value* safe = b.CreateSelect(traps, integer_like(y, 1), y);
   Value* truncated = b.CreateSDiv(x, safe);
   Value* rest = b.CreateSub(x, b.CreateMul(truncated, safe));
-  Value* rounded_up = b.CreateAnd(b.CreateICmpNE(rest, zero), b.CreateICmpSLT(b.CreateXor(rest, safe), zero));
-  return b.CreateSelect(traps, b.CreateMul(x, y), b.CreateSub(truncated, b.CreateZExt(rounded_up, x->getType())));
+  Value* rounded_up =
+      b.CreateAnd(b.CreateICmpNE(rest, zero), b.CreateICmpSLT(b.CreateXor(rest, safe), zero));
+  return b.CreateSelect(traps, b.CreateMul(x, y),
+                        b.CreateSub(truncated, b.CreateZExt(rounded_up, x->getType())));
 }
 
 Value* emit_shift(Builder& b, Expr e, Value* x, Value* count) {
   Value* last = integer_like(x, bits_of(e.dtype()) - 1);
   Value* fits = b.CreateICmpULE(count, last);
-  if (e.op() == Op::Shr && is_signed(e.dtype())) return b.CreateAShr(x, b.CreateSelect(fits, count, last));
+  if (e.op() == Op::Shr && is_signed(e.dtype()))
+    return b.CreateAShr(x, b.CreateSelect(fits, count, last));
   Value* shifted = e.op() == Op::Shl ? b.CreateShl(x, count) : b.CreateLShr(x, count);
   return b.CreateSelect(fits, shifted, integer_like(x, 0));
 }
@@ -136,8 +143,10 @@ Value* emit_integer(Builder& b, Expr e, std::span<Value* const> v) {
       Value* rest = b.CreateSub(v[0], b.CreateMul(floor_quotient(b, e, v[0], v[1]), v[1]));
       return b.CreateSelect(b.CreateICmpEQ(v[1], integer_like(rest, 0)), v[1], rest);
     }
-    case Op::Min: return b.CreateBinaryIntrinsic(has_sign ? intrinsic::smin : intrinsic::umin, v[0], v[1]);
-    case Op::Max: return b.CreateBinaryIntrinsic(has_sign ? intrinsic::smax : intrinsic::umax, v[0], v[1]);
+    case Op::Min:
+      return b.CreateBinaryIntrinsic(has_sign ? intrinsic::smin : intrinsic::umin, v[0], v[1]);
+    case Op::Max:
+      return b.CreateBinaryIntrinsic(has_sign ? intrinsic::smax : intrinsic::umax, v[0], v[1]);
     case Op::And: return b.CreateAnd(v[0], v[1]);
     case Op::Or: return b.CreateOr(v[0], v[1]);
     case Op::Xor: return b.CreateXor(v[0], v[1]);
@@ -154,13 +163,15 @@ Value* emit_integer(Builder& b, Expr e, std::span<Value* const> v) {
 Value* emit_ramp(Builder& b, int lanes, Value* base, Value* step) {
   std::vector<llvm::Constant*> numbers(lanes);
   for (int lane = 0; lane < lanes; ++lane) numbers[lane] = ConstantInt::get(base->getType(), lane);
-  return b.CreateAdd(b.CreateVectorSplat(lanes, base),
-                     b.CreateMul(llvm::ConstantVector::get(numbers), b.CreateVectorSplat(lanes, step)));
+  return b.CreateAdd(
+      b.CreateVectorSplat(lanes, base),
+      b.CreateMul(llvm::ConstantVector::get(numbers), b.CreateVectorSplat(lanes, step)));
 }
 
 Value* emit_shuffle(Builder& b, Expr e, Value* x, Value* y) {
   std::vector<int> positions;
-  for (Expr position : std::span(e->args).subspan(2)) positions.push_back(static_cast<int>(position->payload));
+  for (Expr position : std::span(e->args).subspan(2))
+    positions.push_back(static_cast<int>(position->payload));
   Value* shuffled = b.CreateShuffleVector(x, y, positions);
   return e.lanes() == 1 ? b.CreateExtractElement(shuffled, std::uint64_t{0}) : shuffled;
 }

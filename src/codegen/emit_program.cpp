@@ -40,19 +40,23 @@ class FunctionEmitter {
   }
 
   void emit_entry(const std::vector<llvm::Function*>& launches) {
-    for (const int field : {kRuntime, kArguments, kFault}) closure_[field] = function_->getArg(field);
+    for (const int field : {kRuntime, kArguments, kFault})
+      closure_[field] = function_->getArg(field);
     Value* closure = emit_local(b_, llvm::ArrayType::get(b_.getPtrTy(), kClosureWords));
     leave_setup();
     closure_[kArena] = allocate(program_.arena_bytes);
-    for (int field = 0; field < kClosureWords; ++field) b_.CreateStore(closure_[field], word(closure, field * kWord));
+    for (int field = 0; field < kClosureWords; ++field)
+      b_.CreateStore(closure_[field], word(closure, field * kWord));
     for (std::size_t i = 0; i < launches.size(); ++i) {
       const Launch& launch = program_.launches[i];
       Value* tasks = value(launch.tasks);
       const auto run = [&](Value* status) { b_.CreateStore(status, status_); };
       when(value(launch.is_threaded), [&] {
-        run(call_runtime(offsetof(opsmith_runtime, parallel_for), b_.getInt32Ty(), {launches[i], closure, tasks}));
+        run(call_runtime(offsetof(opsmith_runtime, parallel_for), b_.getInt32Ty(),
+                         {launches[i], closure, tasks}));
       });
-      when(b_.CreateNot(value(launch.is_threaded)), [&] { run(b_.CreateCall(launches[i], {closure, b_.getInt64(0), tasks})); });
+      when(b_.CreateNot(value(launch.is_threaded)),
+           [&] { run(b_.CreateCall(launches[i], {closure, b_.getInt64(0), tasks})); });
       exit_if(b_.CreateIsNotNull(b_.CreateLoad(b_.getInt32Ty(), status_)), [] {});
     }
     finish();
@@ -69,9 +73,13 @@ class FunctionEmitter {
   }
 
  private:
-  BasicBlock* new_block(const char* name) { return BasicBlock::Create(b_.getContext(), name, function_); }
+  BasicBlock* new_block(const char* name) {
+    return BasicBlock::Create(b_.getContext(), name, function_);
+  }
 
-  Value* word(Value* base, std::size_t offset) { return b_.CreatePtrAdd(base, b_.getInt64(offset)); }
+  Value* word(Value* base, std::size_t offset) {
+    return b_.CreatePtrAdd(base, b_.getInt64(offset));
+  }
 
   void leave_setup() {
     BasicBlock* start = new_block("start");
@@ -97,12 +105,14 @@ class FunctionEmitter {
   /// Memory for the rest of the function. Must come before any other way out of it.
   Value* allocate(Expr bytes) {
     if (bytes->range.within(0, kMostStackBytes)) {
-      llvm::AllocaInst* local = emit_local(b_, llvm::ArrayType::get(b_.getInt8Ty(), bytes->range.max));
+      llvm::AllocaInst* local =
+          emit_local(b_, llvm::ArrayType::get(b_.getInt8Ty(), bytes->range.max));
       local->setAlignment(llvm::Align(bytes.is(0) ? 1 : 64));
       return local;
     }
     allocated_ = call_runtime(offsetof(opsmith_runtime, allocate), b_.getPtrTy(), {value(bytes)});
-    exit_if(b_.CreateIsNull(allocated_), [&] { b_.CreateStore(b_.getInt32(OPSMITH_NO_MEMORY), status_); });
+    exit_if(b_.CreateIsNull(allocated_),
+            [&] { b_.CreateStore(b_.getInt32(OPSMITH_NO_MEMORY), status_); });
     return allocated_;
   }
 
@@ -112,7 +122,8 @@ class FunctionEmitter {
     b_.SetInsertPoint(exit_);
     memory_.finish();
     if (allocated_ != nullptr) {
-      when(b_.CreateIsNotNull(allocated_), [&] { call_runtime(offsetof(opsmith_runtime, release), b_.getVoidTy(), {allocated_}); });
+      when(b_.CreateIsNotNull(allocated_),
+           [&] { call_runtime(offsetof(opsmith_runtime, release), b_.getVoidTy(), {allocated_}); });
     }
     b_.CreateRet(b_.CreateLoad(b_.getInt32Ty(), status_));
   }
@@ -141,9 +152,13 @@ class FunctionEmitter {
     b_.SetInsertPoint(rest);
   }
 
-  llvm::MDNode* unlikely() { return llvm::MDBuilder(b_.getContext()).createUnlikelyBranchWeights(); }
+  llvm::MDNode* unlikely() {
+    return llvm::MDBuilder(b_.getContext()).createUnlikelyBranchWeights();
+  }
 
-  void exit_if(Value* condition, const std::function<void()>& emit) { when(condition, emit, unlikely(), exit_); }
+  void exit_if(Value* condition, const std::function<void()>& emit) {
+    when(condition, emit, unlikely(), exit_);
+  }
 
   /// The test comes first, so that LLVM may hoist loads to just after it.
   void repeat(Value* begin, Value* end, const std::function<void(Value*)>& emit) {
@@ -179,7 +194,9 @@ class FunctionEmitter {
             loop(s.variable, begin, value(s.end), s.body);
           },
           [&](const If& s) { when(value(s.condition), [&] { emit(s.body); }); },
-          [&](const Let& s) { define(s.variable, s.value.op() == Op::Load ? load(s.value) : value(s.value)); },
+          [&](const Let& s) {
+            define(s.variable, s.value.op() == Op::Load ? load(s.value) : value(s.value));
+          },
           [&](const Store& s) { store(s); }, [&](const Assert& s) { check(s); });
     }
   }
@@ -191,14 +208,18 @@ class FunctionEmitter {
       Value* index = value(assertion.index);
       if (assertion.index.lanes() > 1) {
         Value* bits = b_.CreateBitCast(fails, b_.getIntNTy(assertion.index.lanes()));
-        index = b_.CreateExtractElement(index, b_.CreateBinaryIntrinsic(llvm::Intrinsic::cttz, bits, b_.getTrue()));
+        index = b_.CreateExtractElement(
+            index, b_.CreateBinaryIntrinsic(llvm::Intrinsic::cttz, bits, b_.getTrue()));
       }
       const auto relaxed = llvm::AtomicOrdering::Monotonic;
-      Value* claim = b_.CreateAtomicCmpXchg(closure_[kFault], b_.getInt64(0), b_.getInt64(assertion.site + 1),
-                                            llvm::Align(kWord), relaxed, relaxed);
+      Value* claim =
+          b_.CreateAtomicCmpXchg(closure_[kFault], b_.getInt64(0), b_.getInt64(assertion.site + 1),
+                                 llvm::Align(kWord), relaxed, relaxed);
       when(b_.CreateExtractValue(claim, 1), [&] {
-        b_.CreateStore(b_.CreateSExt(index, b_.getInt64Ty()), word(closure_[kFault], offsetof(opsmith_fault, index)));
-        b_.CreateStore(value(assertion.extent), word(closure_[kFault], offsetof(opsmith_fault, extent)));
+        b_.CreateStore(b_.CreateSExt(index, b_.getInt64Ty()),
+                       word(closure_[kFault], offsetof(opsmith_fault, index)));
+        b_.CreateStore(value(assertion.extent),
+                       word(closure_[kFault], offsetof(opsmith_fault, extent)));
       });
     });
   }
@@ -207,16 +228,20 @@ class FunctionEmitter {
   Value* base(int number) {
     const Buffer& buffer = program_.buffers[number];
     if (buffer.kind == Buffer::Kind::Arena || buffer.kind == Buffer::Kind::Scratch) {
-      return b_.CreatePtrAdd(buffer.kind == Buffer::Kind::Arena ? closure_[kArena] : scratch_, value(buffer.offset));
+      return b_.CreatePtrAdd(buffer.kind == Buffer::Kind::Arena ? closure_[kArena] : scratch_,
+                             value(buffer.offset));
     }
     Value*& known = bases_[number];
-    if (known == nullptr && buffer.kind == Buffer::Kind::Register) known = emit_local(b_, llvm_type(b_, buffer.type));
-    if (known == nullptr) known = in_setup([&] { return argument(buffer.slot, b_.getPtrTy(), buffer.name); });
+    if (known == nullptr && buffer.kind == Buffer::Kind::Register)
+      known = emit_local(b_, llvm_type(b_, buffer.type));
+    if (known == nullptr)
+      known = in_setup([&] { return argument(buffer.slot, b_.getPtrTy(), buffer.name); });
     return known;
   }
 
   Value* argument(int slot, llvm::Type* type, const std::string& name) {
-    return b_.CreateLoad(type, word(closure_[kArguments], slot * sizeof(opsmith_slot)), as_identifier(name));
+    return b_.CreateLoad(type, word(closure_[kArguments], slot * sizeof(opsmith_slot)),
+                         as_identifier(name));
   }
 
   Value* parameter(Expr variable) {
@@ -226,15 +251,17 @@ class FunctionEmitter {
     if (known != nullptr) return known;
     return known = in_setup([&] {
              llvm::Type* type = llvm_type(b_, variable.type());
-             return is_float(variable.dtype()) ? b_.CreateFPTrunc(argument(info.slot, b_.getDoubleTy(), info.name), type)
-                                               : b_.CreateTrunc(argument(info.slot, b_.getInt64Ty(), info.name), type);
+             return is_float(variable.dtype())
+                        ? b_.CreateFPTrunc(argument(info.slot, b_.getDoubleTy(), info.name), type)
+                        : b_.CreateTrunc(argument(info.slot, b_.getInt64Ty(), info.name), type);
            });
   }
 
   MemoryAccess access(int buffer, Type type, Expr offset, Expr predicate) {
     // A type for each buffer is how LLVM learns that they do not alias.
     llvm::MDBuilder metadata(b_.getContext());
-    llvm::MDNode* alias_type = metadata.createTBAAScalarTypeNode(std::to_string(buffer), metadata.createTBAARoot("buffers"));
+    llvm::MDNode* alias_type = metadata.createTBAAScalarTypeNode(
+        std::to_string(buffer), metadata.createTBAARoot("buffers"));
     const bool is_ramp = offset.op() == Op::Ramp;
     return {type,
             base(buffer),
@@ -244,7 +271,9 @@ class FunctionEmitter {
             metadata.createTBAAStructTagNode(alias_type, alias_type, 0)};
   }
 
-  [[nodiscard]] bool is_register(std::int64_t buffer) const { return program_.buffers[buffer].kind == Buffer::Kind::Register; }
+  [[nodiscard]] bool is_register(std::int64_t buffer) const {
+    return program_.buffers[buffer].kind == Buffer::Kind::Register;
+  }
 
   Value* load(Expr e) {
     const auto buffer = static_cast<int>(e->payload);
@@ -262,11 +291,13 @@ class FunctionEmitter {
   }
 
   Value* call_scalar(Expr call, Value* x, Value* y) {
-    Value* table = b_.CreateLoad(b_.getPtrTy(), word(closure_[kRuntime], offsetof(opsmith_runtime, math)));
+    Value* table =
+        b_.CreateLoad(b_.getPtrTy(), word(closure_[kRuntime], offsetof(opsmith_runtime, math)));
     Value* callee = b_.CreateLoad(b_.getPtrTy(), word(table, call->payload * kWord));
     llvm::Type* real = b_.getDoubleTy();
-    llvm::CallInst* result = b_.CreateCall(llvm::FunctionType::get(real, {real, real}, false), callee,
-                                           {b_.CreateFPExt(x, real), b_.CreateFPExt(y, real)});
+    llvm::CallInst* result =
+        b_.CreateCall(llvm::FunctionType::get(real, {real, real}, false), callee,
+                      {b_.CreateFPExt(x, real), b_.CreateFPExt(y, real)});
     result->setDoesNotAccessMemory();
     return b_.CreateFPTrunc(result, x->getType());
   }
@@ -283,7 +314,8 @@ class FunctionEmitter {
     const auto call_each = [&] {
       Value* x = value(call.arg(0));
       Value* y = value(call->args.back());
-      if (call.lanes() == 1) return static_cast<void>(b_.CreateStore(call_scalar(call, x, y), result));
+      if (call.lanes() == 1)
+        return static_cast<void>(b_.CreateStore(call_scalar(call, x, y), result));
       const std::array locals{spill(x), spill(y), spill(otherwise)};
       Value* wanted = spill(b_.CreateZExt(needed, llvm_type(b_, {DType::U8, call.lanes()})));
       repeat(b_.getInt64(0), b_.getInt64(call.lanes()), [&](Value* lane) {
@@ -362,7 +394,8 @@ std::string entry_name(const Program& program) {
 
 void emit_program(const Program& program, const Machine& machine, llvm::Module& module) {
   Builder types(module.getContext());
-  const auto declare = [&](const std::string& name, llvm::Type* rest, llvm::Function::LinkageTypes linkage) {
+  const auto declare = [&](const std::string& name, llvm::Type* rest,
+                           llvm::Function::LinkageTypes linkage) {
     auto* type = llvm::FunctionType::get(types.getInt32Ty(), {types.getPtrTy(), rest, rest}, false);
     return llvm::Function::Create(type, linkage, name, module);
   };
@@ -372,7 +405,8 @@ void emit_program(const Program& program, const Machine& machine, llvm::Module& 
     launches.push_back(declare(name, types.getInt64Ty(), llvm::Function::InternalLinkage));
     FunctionEmitter(program, machine, launches.back()).emit_launch(launch);
   }
-  llvm::Function* entry = declare(entry_name(program), types.getPtrTy(), llvm::Function::ExternalLinkage);
+  llvm::Function* entry =
+      declare(entry_name(program), types.getPtrTy(), llvm::Function::ExternalLinkage);
   FunctionEmitter(program, machine, entry).emit_entry(launches);
 }
 

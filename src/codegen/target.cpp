@@ -15,7 +15,8 @@ using Features = std::set<std::string>;
 
 Machine x86_machine(std::string cpu, const Features& features) {
   Machine machine{"x86_64-unknown-linux-gnu", std::move(cpu), ""};
-  const bool has_avx512 = features.contains("avx512bw") && features.contains("avx512vl") && features.contains("avx512dq");
+  const bool has_avx512 = features.contains("avx512bw") && features.contains("avx512vl") &&
+                          features.contains("avx512dq");
   machine.vector_bytes = has_avx512 ? 64 : (features.contains("avx2") ? 32 : 16);
   machine.vector_registers = has_avx512 ? 32 : 16;
   machine.has_fma = features.contains("fma");
@@ -46,7 +47,8 @@ Machine detect_host() {
     switches.insert((feature.second ? "+" : "-") + feature.first().str());
   }
   if (!present.contains("sse4.2")) {
-    throw Error(Error::Kind::NotImplemented, "this processor lacks SSE4.2", "opsmith needs x86-64-v2 or later");
+    throw Error(Error::Kind::NotImplemented, "this processor lacks SSE4.2",
+                "opsmith needs x86-64-v2 or later");
   }
   // A processor that LLVM does not know is "generic", which is not a 64-bit one.
   const std::string cpu = llvm::sys::getHostCPUName().str();
@@ -72,7 +74,8 @@ const Machine& host_machine() {
 Machine machine_named(const std::string& name) {
   if (name == "x86-64-v2") return x86_machine(name, {});
   if (name == "x86-64-v3") return x86_machine(name, {"avx2", "fma", "f16c"});
-  if (name == "x86-64-v4") return x86_machine(name, {"avx2", "fma", "f16c", "avx512bw", "avx512vl", "avx512dq"});
+  if (name == "x86-64-v4")
+    return x86_machine(name, {"avx2", "fma", "f16c", "avx512bw", "avx512vl", "avx512dq"});
   if (name == "aarch64") return arm_machine("generic");
   throw Error(Error::Kind::Value, fmt::format("there is no machine '{}'", name),
               "use x86-64-v2, x86-64-v3, x86-64-v4 or aarch64");

@@ -117,7 +117,8 @@ std::vector<bool> Graph::live_stages() const {
 std::optional<StageId> Graph::updated_input(StageId id) const {
   if (!stages[id].is_output()) return std::nullopt;
   for (StageId input = 0; input < size(); ++input) {
-    if (stages[input].kind == StageKind::Input && stages[input].slot == stages[id].slot) return input;
+    if (stages[input].kind == StageKind::Input && stages[input].slot == stages[id].slot)
+      return input;
   }
   return std::nullopt;
 }

@@ -267,7 +267,7 @@ Expr broadcast(Expr a, int lanes) {
   return a.pool().intern(Op::Broadcast, {a.dtype(), lanes}, {a});
 }
 
-Expr shuffle(Expr a, Expr b, std::span<const int> positions) {
+Expr pick_lanes(Expr a, Expr b, std::span<const int> positions) {
   Exprs args{a, b};
   for (const int position : positions) args.push_back(a.pool().index(position));
   return a.pool().intern(Op::Shuffle, {a.dtype(), static_cast<int>(positions.size())}, args);

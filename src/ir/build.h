@@ -26,7 +26,7 @@ Expr require_checks(Expr value, std::span<const Expr> operands);
 Expr load(DType dtype, int buffer, Expr offset, Expr predicate);
 Expr ramp(Expr base, Expr step, int lanes);
 Expr broadcast(Expr a, int lanes);
-Expr shuffle(Expr a, Expr b, std::span<const int> positions);
+Expr pick_lanes(Expr a, Expr b, std::span<const int> positions);
 
 /// The operation of `e` on other operands.
 Expr rebuild(Expr e, Exprs args);

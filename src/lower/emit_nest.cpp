@@ -25,16 +25,20 @@ bool is_float_sum(const Effect& effect) {
 
 bool is_at_most(Expr count, std::int64_t limit) { return le(count, limit).is(1); }
 
-std::ptrdiff_t node_count(const Effects& effects) { return std::ssize(post_order(expressions_of(effects))); }
+std::ptrdiff_t node_count(const Effects& effects) {
+  return std::ssize(post_order(expressions_of(effects)));
+}
 
 /// One term for several trips of a reduction, which leaves a single total to carry.
 Expr merge_terms(const Effect& effect, std::span<const Expr> terms) {
   if (terms.size() == 1) return terms[0];
   if (effect.fuses_product && terms.back().op() == Op::Mul) {
-    return fma(terms.back().arg(0), terms.back().arg(1), merge_terms(effect, terms.first(terms.size() - 1)));
+    return fma(terms.back().arg(0), terms.back().arg(1),
+               merge_terms(effect, terms.first(terms.size() - 1)));
   }
   const std::size_t half = terms.size() / 2;
-  return combine(effect.combiner, merge_terms(effect, terms.first(half)), merge_terms(effect, terms.subspan(half)));
+  return combine(effect.combiner, merge_terms(effect, terms.first(half)),
+                 merge_terms(effect, terms.subspan(half)));
 }
 
 /// The effects of several trips of a loop, as those of one.
@@ -43,7 +47,8 @@ Effects interleave(const Effects& effects, Expr variable, const Exprs& positions
   for (Expr position : positions) trips.push_back(substituter({{variable, position}}));
   Effects result;
   for (const Effect& effect : effects) {
-    const bool shares_total = effect.kind == Effect::Kind::Reduce && !depends_on(effect.offset, variable);
+    const bool shares_total =
+        effect.kind == Effect::Kind::Reduce && !depends_on(effect.offset, variable);
     Exprs terms;
     for (Rewriter& trip : trips) {
       Effect copy = effect;
@@ -86,7 +91,8 @@ class NestEmitter {
     const Level& level = levels_[place.level];
     const auto needs_register = [&](const Effect& effect) {
       if (effect.kind == Effect::Kind::Scan) return place.level + 1 == levels_.size();
-      if (is_in_register(effect)) return is_float_sum(effect) && !is_at_most(level.count, level.lanes * 8);
+      if (is_in_register(effect))
+        return is_float_sum(effect) && !is_at_most(level.count, level.lanes * 8);
       return effect.kind == Effect::Kind::Reduce && !varies_from(effect.offset, place.level);
     };
     with_registers(effects, place, needs_register, [&](const Effects& open) {
@@ -122,17 +128,20 @@ class NestEmitter {
   [[nodiscard]] Exprs other_variables(const Place& place) const {
     Exprs others = enclosing_;
     if (place.lanes.variable) others.push_back(place.lanes.variable);
-    for (const Level& inner : std::span(levels_).subspan(place.level + 1)) others.push_back(inner.variable);
+    for (const Level& inner : std::span(levels_).subspan(place.level + 1))
+      others.push_back(inner.variable);
     return others;
   }
 
   int open_register(const Effect& effect, Expr start, const Place& place) {
     int lanes = place.lanes.count;
-    for (const Level& inner : std::span(levels_).subspan(place.level)) lanes = std::max(lanes, inner.lanes);
+    for (const Level& inner : std::span(levels_).subspan(place.level))
+      lanes = std::max(lanes, inner.lanes);
     const int buffer = program_.add({.kind = Buffer::Kind::Register,
                                      .name = fmt::format("total{}", program_.buffers.size()),
                                      .type = {effect.value.dtype(), lanes}});
-    place.block->emplace_back(Store{buffer, pool_.index(0), broadcast(start, lanes), pool_.boolean(true)});
+    place.block->emplace_back(
+        Store{buffer, pool_.index(0), broadcast(start, lanes), pool_.boolean(true)});
     return buffer;
   }
 
@@ -147,7 +156,8 @@ class NestEmitter {
       if (effect.kind == Effect::Kind::Scan) {
         // Adding to negative zero changes no value, not even its sign.
         const bool sums_floats = effect.combiner == Combiner::Sum && is_float(dtype);
-        const Expr start = sums_floats ? pool_.real(dtype, -0.0) : identity(pool_, effect.combiner, dtype);
+        const Expr start =
+            sums_floats ? pool_.real(dtype, -0.0) : identity(pool_, effect.combiner, dtype);
         effect.carry = open_register(effect, start, place);
         continue;
       }
@@ -165,13 +175,15 @@ class NestEmitter {
   /// Performs here the checks, and tests the conditions, that no remaining loop affects.
   void hoist(Effects effects, Place place, const Continuation& inner) {
     const auto is_settled = [&](Expr e) {
-      return !varies_from(e, place.level) && !(place.lanes.variable && depends_on(e, place.lanes.variable));
+      return !varies_from(e, place.level) &&
+             !(place.lanes.variable && depends_on(e, place.lanes.variable));
     };
     Exprs checks = find_all(expressions_of(effects), Op::Check);
     std::erase_if(checks, std::not_fn(is_settled));
     Exprs conditions = conjuncts(effects[0].condition);
     std::erase_if(conditions, [&](Expr condition) {
-      return condition.is(1) || !is_settled(condition) || std::ranges::any_of(effects, [&](const Effect& other) {
+      return condition.is(1) || !is_settled(condition) ||
+             std::ranges::any_of(effects, [&](const Effect& other) {
                return std::ranges::count(conjuncts(other.condition), condition) == 0;
              });
     });
@@ -179,8 +191,11 @@ class NestEmitter {
 
     // What is hoisted must not run when the loops would not, and an empty sum must still be stored.
     Expr runs = pool_.boolean(true);
-    for (const Level& level : std::span(levels_).subspan(place.level)) runs = runs & lt(0, level.count);
-    const auto only_stores = [](const Effect& effect) { return effect.kind == Effect::Kind::Store; };
+    for (const Level& level : std::span(levels_).subspan(place.level))
+      runs = runs & lt(0, level.count);
+    const auto only_stores = [](const Effect& effect) {
+      return effect.kind == Effect::Kind::Store;
+    };
     if (!runs.is(1) && !std::ranges::all_of(effects, only_stores)) return inner(effects, place);
     place.block = enter_if(runs, *place.block);
 
@@ -214,12 +229,14 @@ class NestEmitter {
   void split(const Effects& effects, const Piece& piece, std::span<const Expr> cuts,
              std::ptrdiff_t& allowance, const Place& place) {
     if (piece.effects.empty()) return;
-    if (!cuts.empty() && !find_cuts(piece.effects, piece.variable, other_variables(place)).empty()) {
+    if (!cuts.empty() &&
+        !find_cuts(piece.effects, piece.variable, other_variables(place)).empty()) {
       const Level& level = levels_[place.level];
       const std::size_t middle = cuts.size() / 2;
       const Piece left = make_piece(effects, level, piece.begin, min(piece.end, cuts[middle]));
       const Piece right = make_piece(effects, level, max(piece.begin, cuts[middle]), piece.end);
-      const std::ptrdiff_t growth = node_count(left.effects) + node_count(right.effects) - node_count(piece.effects);
+      const std::ptrdiff_t growth =
+          node_count(left.effects) + node_count(right.effects) - node_count(piece.effects);
       if (growth <= allowance) {
         allowance -= growth;
         split(effects, left, cuts.first(middle), allowance, place);
@@ -233,7 +250,9 @@ class NestEmitter {
   void emit_blocks(const Effects& effects, Expr variable, Expr count, const Place& place) {
     const Level& level = levels_[place.level];
     const std::int64_t length = kTermsInBlock * level.lanes * level.unroll;
-    const auto needs_blocks = [&](const Effect& effect) { return is_float_sum(effect) && is_in_register(effect); };
+    const auto needs_blocks = [&](const Effect& effect) {
+      return is_float_sum(effect) && is_in_register(effect);
+    };
     if (is_at_most(count, 2 * length) || std::ranges::none_of(effects, needs_blocks)) {
       return emit_trips(effects, variable, count, place);
     }
@@ -242,7 +261,8 @@ class NestEmitter {
       const Expr inner = pool_.ranged(pool_.info(variable).name, pool_.index(0), rest);
       const Place inside{place.level, place.lanes, &body};
       with_registers(rewritten(effects, substituter({{variable, block * length + inner}})), inside,
-                     needs_blocks, [&](const Effects& open) { emit_trips(open, inner, rest, inside); });
+                     needs_blocks,
+                     [&](const Effects& open) { emit_trips(open, inner, rest, inside); });
     });
   }
 
@@ -267,7 +287,8 @@ class NestEmitter {
         Expr first = done + trip * step;
         if (width > 1) {
           const Expr active = is_masked ? min(count - first, width) : pool_.index(width);
-          inner = {width, pool_.ranged("lane", pool_.index(0), active), is_masked ? active : Expr()};
+          inner = {width, pool_.ranged("lane", pool_.index(0), active),
+                   is_masked ? active : Expr()};
           first = first + inner.variable;
         }
         Exprs positions;
@@ -286,7 +307,8 @@ class NestEmitter {
   void repeat(Expr trips, Block& block, const std::function<void(Expr, Block&)>& emit_body) {
     if (is_at_most(trips, 0)) return;
     if (trips.is(1)) return emit_body(pool_.index(0), block);
-    Loop loop{pool_.ranged(fmt::format("j{}", enclosing_.size()), pool_.index(0), trips), pool_.index(0), trips};
+    Loop loop{pool_.ranged(fmt::format("j{}", enclosing_.size()), pool_.index(0), trips),
+              pool_.index(0), trips};
     enclosing_.push_back(loop.variable);
     emit_body(loop.variable, loop.body);
     enclosing_.pop_back();
@@ -306,11 +328,14 @@ class NestEmitter {
 void initialise_totals(LoopNest& nest, const Machine& machine, Program& program, Block& block) {
   for (Effect& effect : nest.effects) {
     if (effect.kind != Effect::Kind::Reduce || !effect.overwrites) continue;
-    const auto is_kept = [&](const Level& level) { return depends_on(effect.offset, level.variable); };
+    const auto is_kept = [&](const Level& level) {
+      return depends_on(effect.offset, level.variable);
+    };
     if (std::ranges::is_partitioned(nest.levels, is_kept)) continue;
     effect.overwrites = false;
     const Expr start = identity(effect.value.pool(), effect.combiner, effect.value.dtype());
-    LoopNest fill{{}, {{Effect::Kind::Store, effect.buffer, effect.offset, start, effect.condition}}};
+    LoopNest fill{{},
+                  {{Effect::Kind::Store, effect.buffer, effect.offset, start, effect.condition}}};
     for (const Level& level : nest.levels) {
       if (is_kept(level)) fill.levels.push_back({level.variable, level.count, level.lanes});
     }

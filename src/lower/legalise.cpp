@@ -41,13 +41,15 @@ Expr narrow_to_half(DType dtype, Expr single, const Machine& machine) {
   const Expr bits = bits_of(single);
   const Expr is_nan = ne(single, single);
   if (dtype == DType::BF16) {
-    return bitcast(dtype, cast(DType::U16, select(is_nan, (bits >> 16) | 0x40, round_bits(bits, 16))));
+    return bitcast(dtype,
+                   cast(DType::U16, select(is_nan, (bits >> 16) | 0x40, round_bits(bits, 16))));
   }
   const Expr magnitude = unary(Op::Abs, single);
   // The last place of a number near one half is the least float16, so that sum rounds for us.
   const Expr subnormal = bits_of(magnitude + 0.5) - bits_of(like(single, 0.5));
   const Expr normal = min(round_bits(bits_of(magnitude) - (112 << 23), kHalfShift), 0x7c00);
-  const Expr rounded = select(is_nan, like(bits, 0x7e00), select(lt(magnitude, 0x1p-14), subnormal, normal));
+  const Expr rounded =
+      select(is_nan, like(bits, 0x7e00), select(lt(magnitude, 0x1p-14), subnormal, normal));
   return bitcast(dtype, cast(DType::U16, rounded | ((bits & kSignBit) >> 16)));
 }
 
@@ -55,7 +57,8 @@ Expr legal_cast(DType dtype, Expr value, const Machine& machine) {
   if (is_half(value.dtype())) value = widen_half(value, machine);
   if (!is_half(dtype)) return cast(dtype, value);
   const bool is_exact_in_single = value.dtype() == DType::F32 || size_of(value.dtype()) <= 2;
-  const Expr single = is_exact_in_single ? cast(DType::F32, value) : round_to_odd(cast(DType::F64, value));
+  const Expr single =
+      is_exact_in_single ? cast(DType::F32, value) : round_to_odd(cast(DType::F64, value));
   return narrow_to_half(dtype, single, machine);
 }
 
@@ -76,13 +79,17 @@ bool divides_narrow_vectors(Expr e) {
 Program legalise(Program program, const Machine& machine) {
   Rewriter expand([](Expr e) { return e->args.empty() ? e : Expr(); },
                   [&](Expr original, Exprs args) {
-                    if (original.op() == Op::Cast) return legal_cast(original.dtype(), args[0], machine);
+                    if (original.op() == Op::Cast)
+                      return legal_cast(original.dtype(), args[0], machine);
                     const Expr e = rebuild(original, std::move(args));
                     if (e.op() != original.op()) return e;
                     if (e.op() == Op::Call) return expand_math(e, machine.has_fma);
-                    if (e.op() == Op::Fma && !machine.has_fma) return e.arg(0) * e.arg(1) + e.arg(2);
+                    if (e.op() == Op::Fma && !machine.has_fma)
+                      return e.arg(0) * e.arg(1) + e.arg(2);
                     const bool divides = e.op() == Op::FloorDiv || e.op() == Op::Mod;
-                    return divides && divides_narrow_vectors(e) ? divide_in_floats(e.op(), e.arg(0), e.arg(1)) : e;
+                    return divides && divides_narrow_vectors(e)
+                               ? divide_in_floats(e.op(), e.arg(0), e.arg(1))
+                               : e;
                   });
   for (Launch& launch : program.launches) {
     rewrite_expressions(launch.body, [&](Expr e) { return expand(e); });

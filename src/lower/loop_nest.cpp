@@ -24,9 +24,11 @@ bool try_merge(LoopNest& nest, std::size_t outer_position) {
   const Level outer = nest.levels[outer_position];
   const Level inner = nest.levels[outer_position + 1];
   const auto is_jammed = [](const Level& level) { return level.lanes == 1 && level.unroll > 1; };
-  const bool scans = nest.effects[0].kind == Effect::Kind::Scan && outer_position + 2 == nest.levels.size();
+  const bool scans =
+      nest.effects[0].kind == Effect::Kind::Scan && outer_position + 2 == nest.levels.size();
   if (is_jammed(outer) || is_jammed(inner) || scans) return false;
-  if (!is_nonnegative(Polynomial(outer.count)) && !is_nonnegative(Polynomial(inner.count))) return false;
+  if (!is_nonnegative(Polynomial(outer.count)) && !is_nonnegative(Polynomial(inner.count)))
+    return false;
 
   // Addresses rule out most pairs, and do so cheaply.
   ExprPool& pool = outer.count.pool();
@@ -39,7 +41,8 @@ bool try_merge(LoopNest& nest, std::size_t outer_position) {
   Rewriter flatten = substituter({{outer.variable, pool.index(0)}, {inner.variable, merged}});
   Rewriter restore = substituter({{merged, outer.variable * inner.count + inner.variable}});
   const auto survives = [&](Expr e) { return restore(flatten(e)) == e; };
-  if (!std::ranges::all_of(offsets, survives) || !std::ranges::all_of(before, survives)) return false;
+  if (!std::ranges::all_of(offsets, survives) || !std::ranges::all_of(before, survives))
+    return false;
 
   nest.effects = rewritten(std::move(nest.effects), std::move(flatten));
   const Level& widest = outer.lanes > 1 ? outer : inner;
@@ -70,7 +73,8 @@ Exprs extremes(Expr base, const Exprs& others) {
   for (Expr other : others) {
     const std::optional<Affine> affine = as_affine(base, other);
     if (!affine || !affine->step.as_int()) return {};
-    spread = bound_operation(Op::Add, spread, bound_operation(Op::Mul, affine->step->range, other->range));
+    spread = bound_operation(Op::Add, spread,
+                             bound_operation(Op::Mul, affine->step->range, other->range));
     base = affine->base;
   }
   if (!spread.bounded() || spread.max - spread.min > kWidestWindow) return {};
@@ -81,7 +85,8 @@ Exprs extremes(Expr base, const Exprs& others) {
 
 Exprs expressions_of(const Effects& effects) {
   Exprs all;
-  for (const Effect& effect : effects) all.insert(all.end(), {effect.condition, effect.offset, effect.value});
+  for (const Effect& effect : effects)
+    all.insert(all.end(), {effect.condition, effect.offset, effect.value});
   return all;
 }
 

@@ -25,7 +25,8 @@ struct Placement {
 
   [[nodiscard]] Expr offset(std::span<const Expr> indices) const {
     Expr total = origin;
-    for (std::size_t axis = 0; axis < indices.size(); ++axis) total = total + indices[axis] * strides[axis];
+    for (std::size_t axis = 0; axis < indices.size(); ++axis)
+      total = total + indices[axis] * strides[axis];
     return total;
   }
 };
@@ -51,8 +52,8 @@ struct Cut {
   std::int64_t size;
   Expr tiles{};
   Expr tasks{};
-  Expr task{};        // This task's place along it.
-  Range owned{};      // The tiles that this task runs.
+  Expr task{};    // This task's place along it.
+  Range owned{};  // The tiles that this task runs.
   Expr tile{};
 };
 
@@ -75,7 +76,8 @@ class GroupLowering {
     Block* body = &launch.body;
     for (const Cut& cut : cuts_) {
       if (cut.tile == cut.task) continue;
-      body = &std::get<Loop>(body->emplace_back(Loop{cut.tile, cut.owned.begin, cut.owned.end})).body;
+      body =
+          &std::get<Loop>(body->emplace_back(Loop{cut.tile, cut.owned.begin, cut.owned.end})).body;
     }
     for (std::size_t number = 0; number < group_.nests.size(); ++number) {
       lower_nest(group_.nests[number], *body);
@@ -105,7 +107,8 @@ class GroupLowering {
       const std::span<const Expr> rest = std::span(stage.extents).subspan(stage.rank);
       const Expr cells = cast(DType::F64, product(pool_, stage.shape()));
       const Expr terms = cast(DType::F64, product(pool_, rest));
-      total = total + (stage.kind == StageKind::Scatter ? cells + terms : cells * terms) * cycles_per_point(stage);
+      total = total + (stage.kind == StageKind::Scatter ? cells + terms : cells * terms) *
+                          cycles_per_point(stage);
     }
     return total;
   }
@@ -113,7 +116,8 @@ class GroupLowering {
   void divide_into_tasks(Launch& launch) {
     launch.tasks = pool_.index(1);
     for (const Tile& tile : group_.tiles) {
-      const std::optional<Dimension> dimension = state_.dependences.follow(stages_, tile.stage, tile.axis);
+      const std::optional<Dimension> dimension =
+          state_.dependences.follow(stages_, tile.stage, tile.axis);
       if (!dimension) internal_error("the schedule was not checked");
       Cut cut{*dimension, tile.size};
       // An empty extent still has a tile, for the sake of empty sums.
@@ -134,8 +138,10 @@ class GroupLowering {
       }
       const auto first_tile = [&](Expr task) { return floor_div(task * cut.tiles, cut.tasks); };
       const bool owns_one = cut.tasks == cut.tiles;
-      cut.owned = owns_one ? Range{cut.task, cut.task + 1} : Range{first_tile(cut.task), first_tile(cut.task + 1)};
-      cut.tile = owns_one ? cut.task : pool_.ranged(fmt::format("t{}", d), pool_.index(0), cut.tiles);
+      cut.owned = owns_one ? Range{cut.task, cut.task + 1}
+                           : Range{first_tile(cut.task), first_tile(cut.task + 1)};
+      cut.tile =
+          owns_one ? cut.task : pool_.ranged(fmt::format("t{}", d), pool_.index(0), cut.tiles);
     }
   }
 
@@ -162,7 +168,8 @@ class GroupLowering {
 
   Placement place_dense(MemoryPlan& plan, const std::string& name, DType dtype, const Exprs& shape,
                         const std::vector<int>& order) const {
-    Placement placement{plan.acquire(name, dtype, shape), Exprs(shape.size(), pool_.index(0)), pool_.index(0)};
+    Placement placement{plan.acquire(name, dtype, shape), Exprs(shape.size(), pool_.index(0)),
+                        pool_.index(0)};
     Expr step = pool_.index(size_of(dtype));
     for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
       placement.strides[*axis] = step;
@@ -179,7 +186,8 @@ class GroupLowering {
     const std::vector<int> order = storage_order(stage, nest, member);
     Exprs shape(stage.shape().begin(), stage.shape().end());
     if (!stage.is_output()) {
-      state_.placements[id] = place_dense(state_.arena, graph_.label(id), stage.dtype, shape, order);
+      state_.placements[id] =
+          place_dense(state_.arena, graph_.label(id), stage.dtype, shape, order);
     }
     Expr parts = pool_.index(1);
     Expr part = pool_.index(0);
@@ -198,15 +206,17 @@ class GroupLowering {
       shape.push_back(parts);
       std::vector<int> parts_first{stage.rank};
       parts_first.insert(parts_first.end(), order.begin(), order.end());
-      total = place_dense(state_.arena, "parts_" + graph_.label(id), stage.dtype, shape, parts_first);
+      total =
+          place_dense(state_.arena, "parts_" + graph_.label(id), stage.dtype, shape, parts_first);
       partials_.push_back({id, total, parts, order});
       total.origin = part * total.strides.back();
     }
     running_totals_[id] = total;
     std::vector<Range> ranges = region(id, true);
     ranges.resize(stage.rank);
-    fill(total, ranges, order, stage.dtype,
-         [&](const Exprs&) { return identity(pool_, stage.combiner, stage.dtype); }, block);
+    fill(
+        total, ranges, order, stage.dtype,
+        [&](const Exprs&) { return identity(pool_, stage.combiner, stage.dtype); }, block);
   }
 
   /// Finds room for one tile of a stage.
@@ -229,8 +239,9 @@ class GroupLowering {
   }
 
   void release_scratch(std::size_t nests_done) {
-    const std::vector<StageId> later =
-        Group{{group_.nests.begin() + static_cast<std::ptrdiff_t>(nests_done) + 1, group_.nests.end()}}.stages();
+    const std::vector<StageId> later = Group{
+        {group_.nests.begin() + static_cast<std::ptrdiff_t>(nests_done) + 1,
+         group_.nests.end()}}.stages();
     std::erase_if(in_scratch_, [&](StageId id) {
       const auto is_later = [&](StageId reader) { return position_in(later, reader) >= 0; };
       if (std::ranges::any_of(state_.dependences.readers(id), is_later)) return false;
@@ -244,12 +255,16 @@ class GroupLowering {
     return {count.is(1) ? pool_.index(0) : pool_.ranged("i", pool_.index(0), count), count};
   }
 
-  [[nodiscard]] int lanes_for(DType dtype) const { return state_.machine.vector_bytes / std::max(size_of(dtype), 4); }
+  [[nodiscard]] int lanes_for(DType dtype) const {
+    return state_.machine.vector_bytes / std::max(size_of(dtype), 4);
+  }
 
   /// Stores `value_at(indices)` over a region, with loops in `order`.
-  void fill(const Placement& target, const std::vector<Range>& ranges, const std::vector<int>& order,
-            DType dtype, const std::function<Expr(const Exprs&)>& value_at, Block& block) {
-    if (std::ranges::any_of(ranges, [](const Range& range) { return range.begin == range.end; })) return;
+  void fill(const Placement& target, const std::vector<Range>& ranges,
+            const std::vector<int>& order, DType dtype,
+            const std::function<Expr(const Exprs&)>& value_at, Block& block) {
+    if (std::ranges::any_of(ranges, [](const Range& range) { return range.begin == range.end; }))
+      return;
     LoopNest nest;
     Exprs indices;
     for (const Range& range : ranges) indices.push_back(range.begin);
@@ -257,7 +272,8 @@ class GroupLowering {
       indices[axis] = indices[axis] + nest.levels.emplace_back(make_level(ranges[axis])).variable;
     }
     if (!order.empty()) nest.levels.back().lanes = lanes_for(dtype);
-    nest.effects = {{Effect::Kind::Store, target.buffer, target.offset(indices), value_at(indices), pool_.boolean(true)}};
+    nest.effects = {{Effect::Kind::Store, target.buffer, target.offset(indices), value_at(indices),
+                     pool_.boolean(true)}};
     emit_nest(std::move(nest), state_.machine, state_.program, block);
   }
 
@@ -270,10 +286,12 @@ class GroupLowering {
     return rewriter_of(kHasRead, [&](Expr node, Exprs args) {
       if (node.op() != Op::Read) return rebuild(node, std::move(args));
       const StageId source = stage_of(node);
-      if (const auto found = in_registers.find(source); found != in_registers.end()) return found->second;
+      if (const auto found = in_registers.find(source); found != in_registers.end())
+        return found->second;
       const Placement& placement = state_.placements[source];
       const std::span<const Expr> indices = std::span(args).subspan(1);
-      return require_checks(load(node.dtype(), placement.buffer, placement.offset(indices), args[0]), indices);
+      return require_checks(
+          load(node.dtype(), placement.buffer, placement.offset(indices), args[0]), indices);
     })(located);
   }
 
@@ -300,11 +318,14 @@ class GroupLowering {
       in_registers[id] = evaluate(stage, stage.value, point, in_registers);
       if (!state_.dependences.escapes(id, together)) continue;
       if (!state_.dependences.escapes(id, stages_)) place_tile(nest, member);
-      const bool is_empty = std::ranges::any_of(stage.shape(), [](Expr extent) { return extent.is(0); });
+      const bool is_empty =
+          std::ranges::any_of(stage.shape(), [](Expr extent) { return extent.is(0); });
       if (is_empty && stage.kind != StageKind::Scatter) continue;
       if (stage.kind == StageKind::Scatter) {
-        fill(state_.placements[id], {ranges.begin(), ranges.begin() + stage.rank}, scatter_order(stage), stage.dtype,
-             [&](const Exprs& indices) { return evaluate(stage, stage.initial, indices); }, block);
+        fill(
+            state_.placements[id], {ranges.begin(), ranges.begin() + stage.rank},
+            scatter_order(stage), stage.dtype,
+            [&](const Exprs& indices) { return evaluate(stage, stage.initial, indices); }, block);
       }
       loops.effects.push_back(effect_of(member, point, in_registers[id], loops.levels));
     }
@@ -314,30 +335,38 @@ class GroupLowering {
   static std::vector<int> scatter_order(const Stage& stage) {
     std::vector<int> order = storage_order(stage, {}, {});
     if (stage.is_output()) {
-      std::ranges::stable_sort(order, std::greater{}, [&](int axis) { return std::abs(estimate(stage.strides[axis])); });
+      std::ranges::stable_sort(order, std::greater{},
+                               [&](int axis) { return std::abs(estimate(stage.strides[axis])); });
     }
     return order;
   }
 
-  Effect effect_of(const Member& member, const Exprs& point, Expr value, const std::vector<Level>& levels) const {
+  Effect effect_of(const Member& member, const Exprs& point, Expr value,
+                   const std::vector<Level>& levels) const {
     const StageId id = member.stage;
     const Stage& stage = graph_[id];
     if (stage.kind == StageKind::Scatter) return update_of(id, point, value);
     const bool spans_tiles = running_totals_.contains(id);
     const Placement& place = spans_tiles ? running_totals_.at(id) : state_.placements[id];
-    Effect effect{Effect::Kind::Store, place.buffer, place.offset(std::span(point).first(stage.rank)),
-                  value, pool_.boolean(true), stage.combiner, stage.fuses_product};
+    Effect effect{Effect::Kind::Store,
+                  place.buffer,
+                  place.offset(std::span(point).first(stage.rank)),
+                  value,
+                  pool_.boolean(true),
+                  stage.combiner,
+                  stage.fuses_product};
     if (stage.kind == StageKind::Reduce) {
       effect.kind = Effect::Kind::Reduce;
       effect.overwrites = !spans_tiles;
     } else if (stage.kind == StageKind::Map) {
-      effect.streams = group_.streams && stage.is_output() && state_.dependences.readers(id).empty() &&
-                       !graph_.updated_input(id);
+      effect.streams = group_.streams && stage.is_output() &&
+                       state_.dependences.readers(id).empty() && !graph_.updated_input(id);
     } else if (levels.back().variable == point[stage.scan_axis]) {
       effect.kind = Effect::Kind::Scan;
     } else {
       const Expr continues = lt(0, point[stage.scan_axis]);
-      const Expr before = load(stage.dtype, place.buffer, effect.offset - place.strides[stage.scan_axis], continues);
+      const Expr before = load(stage.dtype, place.buffer,
+                               effect.offset - place.strides[stage.scan_axis], continues);
       effect.value = select(continues, combine(stage.combiner, before, value), value);
     }
     return effect;
@@ -357,13 +386,15 @@ class GroupLowering {
       lands = lands & le(ranges[axis].begin, targets[axis]) & lt(targets[axis], ranges[axis].end);
     }
     const Expr offset = place.offset(targets);
-    const Expr updated = combine(stage.combiner, load(stage.dtype, place.buffer, offset, lands), value);
+    const Expr updated =
+        combine(stage.combiner, load(stage.dtype, place.buffer, offset, lands), value);
     return {Effect::Kind::Store, place.buffer, offset, require_checks(updated, targets), lands};
   }
 
   void combine_partials() {
     if (partials_.empty()) return;
-    Launch launch{pool_.ranged("task", pool_.index(0), pool_.index(1)), pool_.index(1), pool_.boolean(false), pool_.index(0)};
+    Launch launch{pool_.ranged("task", pool_.index(0), pool_.index(1)), pool_.index(1),
+                  pool_.boolean(false), pool_.index(0)};
     launch.origin = "partial results";
     for (const Partials& partials : partials_) {
       const Stage& stage = graph_[partials.stage];
@@ -373,7 +404,8 @@ class GroupLowering {
       Exprs indices(stage.rank + 1, pool_.index(0));
       indices.back() = nest.levels[0].variable;
       for (const int axis : partials.order) {
-        indices[axis] = nest.levels.emplace_back(make_level({pool_.index(0), stage.extents[axis]})).variable;
+        indices[axis] =
+            nest.levels.emplace_back(make_level({pool_.index(0), stage.extents[axis]})).variable;
       }
       nest.levels.back().lanes = partials.order.empty() ? 1 : lanes_for(stage.dtype);
       const Placement& whole = state_.placements[partials.stage];
@@ -381,7 +413,8 @@ class GroupLowering {
       nest.effects = {{.kind = Effect::Kind::Reduce,
                        .buffer = whole.buffer,
                        .offset = whole.offset(std::span(indices).first(stage.rank)),
-                       .value = load(stage.dtype, partials.parts.buffer, partials.parts.offset(indices), always),
+                       .value = load(stage.dtype, partials.parts.buffer,
+                                     partials.parts.offset(indices), always),
                        .condition = always,
                        .combiner = stage.combiner,
                        .overwrites = true}};
@@ -408,7 +441,8 @@ void place_arguments(ProgramState& state) {
   for (StageId id = 0; id < graph.size(); ++id) {
     const Stage& stage = graph[id];
     if (stage.slot < 0) continue;
-    const auto [entry, is_new] = buffer_in_slot.try_emplace(stage.slot, state.program.buffers.size());
+    const auto [entry, is_new] =
+        buffer_in_slot.try_emplace(stage.slot, state.program.buffers.size());
     if (is_new) state.program.add({Buffer::Kind::Argument, graph.label(id), false, stage.slot});
     state.program.buffers[entry->second].is_written |= stage.is_output();
     state.placements[id] = {entry->second, stage.strides, graph.pool->index(0)};
@@ -419,8 +453,12 @@ void place_arguments(ProgramState& state) {
 
 Program lower(const Graph& graph, std::span<const Group> groups, const Machine& machine) {
   Program program{.name = graph.name, .is_brief = true};
-  ProgramState state{graph, machine, Dependences(graph), program,
-                     MemoryPlan(program, *graph.pool, Buffer::Kind::Arena), std::vector<Placement>(graph.size())};
+  ProgramState state{graph,
+                     machine,
+                     Dependences(graph),
+                     program,
+                     MemoryPlan(program, *graph.pool, Buffer::Kind::Arena),
+                     std::vector<Placement>(graph.size())};
   place_arguments(state);
   std::vector<bool> done(graph.size());
   std::vector<StageId> in_arena;
@@ -432,7 +470,8 @@ Program lower(const Graph& graph, std::span<const Group> groups, const Machine& 
       if (!graph[id].is_output() && state.dependences.escapes(id, stages)) in_arena.push_back(id);
     }
     std::erase_if(in_arena, [&](StageId id) {
-      const bool is_spent = std::ranges::all_of(state.dependences.readers(id), [&](StageId r) { return done[r]; });
+      const bool is_spent =
+          std::ranges::all_of(state.dependences.readers(id), [&](StageId r) { return done[r]; });
       if (is_spent) state.arena.release(state.placements[id].buffer);
       return is_spent;
     });

@@ -19,7 +19,8 @@ class ProgramPrinter {
       const auto parts = texts({launch.task, launch.tasks, launch.is_threaded});
       std::string threads = launch.is_threaded.is(0) ? "" : " on threads";
       if (!launch.is_threaded.as_int()) threads += " if " + parts[2];
-      nested(fmt::format("launch {} tasks{}:  # {}", parts[1], threads, launch.origin), launch.body);
+      nested(fmt::format("launch {} tasks{}:  # {}", parts[1], threads, launch.origin),
+             launch.body);
     }
     return std::move(text_);
   }
@@ -60,8 +61,12 @@ class ProgramPrinter {
           const auto parts = texts({loop.variable, loop.begin, loop.end});
           nested(fmt::format("for {} in {}..{}:", parts[0], parts[1], parts[2]), loop.body);
         },
-        [&](const If& test) { nested(fmt::format("if {}:", texts({test.condition})[0]), test.body); },
-        [&](const Let& let) { line(fmt::format("{}", fmt::join(texts({let.variable, let.value}), " = "))); },
+        [&](const If& test) {
+          nested(fmt::format("if {}:", texts({test.condition})[0]), test.body);
+        },
+        [&](const Let& let) {
+          line(fmt::format("{}", fmt::join(texts({let.variable, let.value}), " = ")));
+        },
         [&](const Store& store) {
           const auto parts = texts({store.offset, store.predicate, store.value});
           const std::string guard = store.predicate.is(1) ? "" : " if " + parts[1];

@@ -109,7 +109,8 @@ struct Overloaded : Cases... {
 /// Calls the case that takes this kind of statement.
 template <typename Statement, typename... Cases>
 void match(Statement& stmt, Cases... cases) {
-  using Variant = std::conditional_t<std::is_const_v<Statement>, const Stmt::variant, Stmt::variant>;
+  using Variant =
+      std::conditional_t<std::is_const_v<Statement>, const Stmt::variant, Stmt::variant>;
   std::visit(Overloaded<Cases...>{cases...}, static_cast<Variant&>(stmt));
 }
 

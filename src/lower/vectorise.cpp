@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <limits>
 #include <numeric>
 
@@ -29,7 +30,7 @@ Expr horizontal(Combiner combiner, Expr vector) {
     std::vector<int> high(low.size());
     std::iota(low.begin(), low.end(), 0);
     std::iota(high.begin(), high.end(), vector.lanes() / 2);
-    vector = combine(combiner, shuffle(vector, vector, low), shuffle(vector, vector, high));
+    vector = combine(combiner, pick_lanes(vector, vector, low), pick_lanes(vector, vector, high));
   }
   return vector;
 }
@@ -48,8 +49,8 @@ void transpose(Exprs& rows) {
       if ((row & block) != 0) continue;
       const Expr a = rows[row];
       const Expr b = rows[row + block];
-      rows[row] = shuffle(a, b, upper);
-      rows[row + block] = shuffle(a, b, lower);
+      rows[row] = pick_lanes(a, b, upper);
+      rows[row + block] = pick_lanes(a, b, lower);
     }
   }
 }
@@ -57,7 +58,8 @@ void transpose(Exprs& rows) {
 }  // namespace
 
 Expr load_register(const Program& program, int buffer, ExprPool& pool) {
-  return pool.intern(Op::Load, program.buffers[buffer].type, {pool.boolean(true), pool.index(0)}, buffer);
+  return pool.intern(Op::Load, program.buffers[buffer].type, {pool.boolean(true), pool.index(0)},
+                     buffer);
 }
 
 Vectoriser::Vectoriser(const Program& program, const Lanes& lanes, Block& block)
@@ -68,7 +70,8 @@ Vectoriser::Vectoriser(const Program& program, const Lanes& lanes, Block& block)
                [this](Expr e, Exprs args) { return leave(e, std::move(args)); }) {}
 
 Expr Vectoriser::enter(Expr e) {
-  const bool may_vary = lanes_.count > 1 && (e->variable_mask & lanes_.variable->variable_mask) != 0;
+  const bool may_vary =
+      lanes_.count > 1 && (e->variable_mask & lanes_.variable->variable_mask) != 0;
   if (!may_vary && !contains(e, kHasRead | kHasCheck)) return e;
   if (e.op() == Op::Load) {
     if (const auto found = transposed_.find(e); found != transposed_.end()) return found->second;
@@ -112,7 +115,8 @@ Expr Vectoriser::index_arithmetic(Expr e, Exprs args) const {
 
 Expr Vectoriser::check(Expr e, const Exprs& args) {
   const int lanes = std::max(args[0].lanes(), args[1].lanes());
-  const bool is_narrow = lanes > 1 && lane_type(e.arg(1)) == DType::I32 && lane_type(args[2]) == DType::I32;
+  const bool is_narrow =
+      lanes > 1 && lane_type(e.arg(1)) == DType::I32 && lane_type(args[2]) == DType::I32;
   const Expr index = broadcast(cast(is_narrow ? DType::I32 : DType::I64, args[1]), lanes);
   const DType unsigned_type = is_narrow ? DType::U32 : DType::U64;
   const Expr predicate = lanes > 1 ? masked(args[0]) : args[0];
@@ -155,20 +159,24 @@ void Vectoriser::transpose_loads(const Exprs& roots) {
   const ExprSet present(loads.begin(), loads.end());
   if (std::ssize(loads) < lanes_.count) return;
   for (Expr first : loads) {
-    if (!first.arg(0).is(1) || transposed_.contains(first) || contains(first.arg(1), kHasRead | kHasCheck)) {
+    if (!first.arg(0).is(1) || transposed_.contains(first) ||
+        contains(first.arg(1), kHasRead | kHasCheck)) {
       continue;
     }
     const std::optional<Affine> affine = as_affine(first.arg(1), lanes_.variable);
     const int size = size_of(first.dtype());
     if (!affine || affine->step->range.within(-size, size)) continue;
     const auto buffer = static_cast<int>(first->payload);
-    const auto column = [&](int i) { return load(first.dtype(), buffer, first.arg(1) + i * size, first.arg(0)); };
+    const auto column = [&](int i) {
+      return load(first.dtype(), buffer, first.arg(1) + i * size, first.arg(0));
+    };
     int columns = 1;
     while (columns < lanes_.count && present.contains(column(columns))) ++columns;
     if (columns < lanes_.count) continue;
     Exprs rows;
     for (int row = 0; row < lanes_.count; ++row) {
-      const Expr offset = ramp(affine->base + affine->step * row, like(affine->base, size), lanes_.count);
+      const Expr offset =
+          ramp(affine->base + affine->step * row, like(affine->base, size), lanes_.count);
       rows.push_back(read(load(first.dtype(), buffer, offset, first.arg(0))));
     }
     transpose(rows);
@@ -197,7 +205,8 @@ Store Vectoriser::reduce(const Effect& effect, Expr offset) {
                                       : load(term.dtype(), effect.buffer, offset, counts));
   const Expr factors = term.op() == Op::Broadcast ? term.arg(0) : term;
   const bool fuses = effect.fuses_product && factors.op() == Op::Mul;
-  const Expr updated = fuses ? fma(factors.arg(0), factors.arg(1), total) : combine(effect.combiner, total, term);
+  const Expr updated =
+      fuses ? fma(factors.arg(0), factors.arg(1), total) : combine(effect.combiner, total, term);
   if (!in_register) return {effect.buffer, offset, updated, counts};
   return {effect.buffer, offset, select(counts, updated, total), pool.boolean(true)};
 }
@@ -218,7 +227,8 @@ void Vectoriser::emit(const Effects& effects) {
       stores.push_back({effect.carry, pool.index(0), stored, pool.boolean(true)});
     }
     ensure(offset.lanes() == lanes_.count, "lanes write to one place");
-    stores.push_back({effect.buffer, offset, stored, masked(value(effect.condition)), effect.streams});
+    stores.push_back(
+        {effect.buffer, offset, stored, masked(value(effect.condition)), effect.streams});
   }
   block_.insert(block_.end(), stores.begin(), stores.end());
 }

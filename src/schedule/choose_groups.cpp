@@ -26,11 +26,13 @@ std::vector<Turn> choose_turns(const PlanningContext& context) {
   std::vector<double> before(graph.size());
   std::vector<double> after(graph.size());
   for (StageId id = 0; id < graph.size(); ++id) {
-    before[id] = std::max(points(id), most(dependences.predecessors(id), [&](StageId p) { return before[p]; }));
+    before[id] = std::max(points(id),
+                          most(dependences.predecessors(id), [&](StageId p) { return before[p]; }));
   }
   std::vector<Turn> turns(graph.size(), Turn::Normal);
   for (StageId id = graph.size() - 1; id >= 0; --id) {
-    after[id] = std::max(points(id), most(dependences.readers(id), [&](StageId r) { return after[r]; }));
+    after[id] =
+        std::max(points(id), most(dependences.readers(id), [&](StageId r) { return after[r]; }));
     if (after[id] * kFarSmaller <= before[id]) turns[id] = Turn::Late;
     if (before[id] * kFarSmaller <= after[id]) turns[id] = Turn::Early;
   }
@@ -112,7 +114,8 @@ bool should_stream(const PlanningContext& context) {
   double bytes = 0;
   for (StageId id = 0; id < graph.size(); ++id) {
     const Stage& stage = graph[id];
-    const bool is_touched = stage.is_output() || (stage.slot >= 0 && !dependences.readers(id).empty());
+    const bool is_touched =
+        stage.is_output() || (stage.slot >= 0 && !dependences.readers(id).empty());
     if (is_touched) bytes += context.sizes.of(stage.shape()) * size_of(stage.dtype);
   }
   return context.machine.has_streaming_stores &&
@@ -125,7 +128,9 @@ bool should_stream(const PlanningContext& context) {
 std::vector<Group> choose_groups(const PlanningContext& context) {
   const std::vector<StageId> order = running_order(context);
   const int count = static_cast<int>(order.size());
-  const auto stretch = [&](int begin, int end) { return std::span(order).subspan(begin, end - begin); };
+  const auto stretch = [&](int begin, int end) {
+    return std::span(order).subspan(begin, end - begin);
+  };
   std::vector<double> cycles(count + 1, std::numeric_limits<double>::infinity());
   std::vector<int> cut(count + 1, count);
   cycles[count] = 0;

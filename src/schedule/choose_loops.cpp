@@ -27,7 +27,8 @@ double slope(Expr index, Expr axis, double extent) {
   if (index == axis) return 1;
   if (!depends_on(index, axis)) return 0;
   if (const auto affine = as_affine(index, axis)) {
-    return contains(affine->step, kHasRead) ? kIrregular : static_cast<double>(estimate(affine->step));
+    return contains(affine->step, kHasRead) ? kIrregular
+                                            : static_cast<double>(estimate(affine->step));
   }
   for (Expr part : post_order({&index, 1})) {
     const bool jumps = part.op() == Op::Read || part.op() == Op::FloorDiv;
@@ -49,7 +50,8 @@ int natural_lanes(const Stage& stage, const Machine& machine) {
     narrowest = std::min(narrowest, size_of(e.dtype()));
     widest = std::max(widest, size_of(e.dtype()));
   }
-  if (stage.dtype != DType::Bool || narrowest > widest) widest = std::max(widest, size_of(stage.dtype));
+  if (stage.dtype != DType::Bool || narrowest > widest)
+    widest = std::max(widest, size_of(stage.dtype));
   return machine.vector_bytes / (widest == 8 ? std::clamp(narrowest, 4, 8) : widest);
 }
 
@@ -67,11 +69,13 @@ class LoopChoice {
     for (const int axis : axes_) points_ *= extents_[axis];
     for (const Access& access : accesses_) {
       const double size = sizes.of(dependences.graph()[access.source].shape());
-      plan_.traversals.push_back(traverse(access.source, access.read.dtype(), indices_of(access.read),
-                                          layouts[access.source], size));
+      plan_.traversals.push_back(traverse(access.source, access.read.dtype(),
+                                          indices_of(access.read), layouts[access.source], size));
     }
-    const Exprs written = stage_.kind == StageKind::Scatter ? stage_.targets : axes_of(stage_.shape());
-    plan_.traversals.push_back(traverse(id, stage_.dtype, written, layouts[id], sizes.of(stage_.shape())));
+    const Exprs written =
+        stage_.kind == StageKind::Scatter ? stage_.targets : axes_of(stage_.shape());
+    plan_.traversals.push_back(
+        traverse(id, stage_.dtype, written, layouts[id], sizes.of(stage_.shape())));
     has_layout_ = !layouts[id].empty();
     arithmetic_ = arithmetic_cost(stage_.expressions());
     if (stage_.kind != StageKind::Map) arithmetic_ += stage_.combiner == Combiner::Sum ? 1 : 2;
@@ -153,8 +157,10 @@ class LoopChoice {
     const double step = read.steps[axis];
     if (step <= read.element_bytes || step == kIrregular || extents_[axis] < lanes_) return false;
     const bool is_reused = points_ >= kWorthPacking * read.elements;
-    const bool is_transposed = step >= kCacheLine && points_ >= 4096 && dense_axis(read, lanes_) >= 0;
-    return (is_reused || is_transposed) && points_ >= 4096 && can_copy(stage_, accesses_[number].read);
+    const bool is_transposed =
+        step >= kCacheLine && points_ >= 4096 && dense_axis(read, lanes_) >= 0;
+    return (is_reused || is_transposed) && points_ >= 4096 &&
+           can_copy(stage_, accesses_[number].read);
   }
 
   /// The length of the loop over `axis` once the axes that continue it in memory are merged in.
@@ -168,7 +174,8 @@ class LoopChoice {
                return t.steps[axis] != kIrregular && t.steps[other] == t.steps[axis] * extent;
              });
     };
-    for (auto next = others.begin(); (next = std::ranges::find_if(others, continues)) != others.end();) {
+    for (auto next = others.begin();
+         (next = std::ranges::find_if(others, continues)) != others.end();) {
       extent *= extents_[*next];
       others.erase(next);
     }
@@ -322,7 +329,8 @@ std::vector<int> storage_order(const Stage& stage, const Nest& nest, const Membe
   }
   order = member.axes;
   if (nest.vector_loop >= 0) {
-    std::rotate(order.begin() + nest.vector_loop, order.begin() + nest.vector_loop + 1, order.end());
+    std::rotate(order.begin() + nest.vector_loop, order.begin() + nest.vector_loop + 1,
+                order.end());
   }
   std::erase_if(order, [&](int axis) { return axis >= stage.rank; });
   return order;

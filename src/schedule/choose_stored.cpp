@@ -26,7 +26,8 @@ double share_taken(const Graph& graph, const Sizes& sizes, const Stage& reader, 
     if (is_within(index, extent)) continue;
     double longest = 1;
     for (std::size_t axis = 0; axis < axes.size(); ++axis) {
-      if (depends_on(index, axes[axis])) longest = std::max(longest, sizes.of(reader.extents[axis]));
+      if (depends_on(index, axes[axis]))
+        longest = std::max(longest, sizes.of(reader.extents[axis]));
     }
     share *= std::min(1.0, sizes.of(extent) / longest);
   }
@@ -77,8 +78,8 @@ class StorageChoice {
     Exprs reads;
     int uses = 0;
     double own_cost = 0;
-    double cost = 0;  // With the stages that only it reads.
-    double body = 0;  // Of its loops, with what has been inlined so far.
+    double cost = 0;                       // With the stages that only it reads.
+    double body = 0;                       // Of its loops, with what has been inlined so far.
     std::map<Instance, double> instances;  // And how many times each is evaluated.
   };
 

@@ -134,7 +134,8 @@ class TilingChoice {
         array.halos.resize(candidates_.size());
         const bool is_own = traversal.array == id;
         const double elements = is_own ? context_.sizes.of(graph_[id].shape()) : traversal.elements;
-        touched[traversal.array] = std::max(touched[traversal.array], elements * traversal.element_bytes);
+        touched[traversal.array] =
+            std::max(touched[traversal.array], elements * traversal.element_bytes);
         if (is_own) array.is_scratch = !context_.dependences.escapes(id, stages_);
         for (std::size_t d = 0; d < candidates_.size(); ++d) {
           const Reach& reach = candidates_[d].dimension.stages[i];
@@ -156,7 +157,8 @@ class TilingChoice {
 
   [[nodiscard]] double step_of(StageId id, const Traversal& traversal, int axis) const {
     const Stage& stage = graph_[id];
-    if (stage.kind != StageKind::Scatter || traversal.steps[axis] != 0) return traversal.steps[axis];
+    if (stage.kind != StageKind::Scatter || traversal.steps[axis] != 0)
+      return traversal.steps[axis];
     if (const int paired = paired_axis(stage, axis); paired >= 0) return traversal.steps[paired];
     if (traversal.array != id) return 0;
     return traversal.element_bytes * context_.sizes.of(stage.shape().subspan(axis + 1));
@@ -165,7 +167,8 @@ class TilingChoice {
   [[nodiscard]] double tile_bytes(const Array& array, const TileSizes& sizes) const {
     double bytes = array.bytes;
     for (std::size_t d = 0; d < sizes.size(); ++d) {
-      if (array.steps[d] != 0) bytes *= std::min(1.0, (sizes[d] + array.halos[d]) / candidates_[d].extent);
+      if (array.steps[d] != 0)
+        bytes *= std::min(1.0, (sizes[d] + array.halos[d]) / candidates_[d].extent);
     }
     return bytes;
   }
@@ -182,7 +185,8 @@ class TilingChoice {
 
   [[nodiscard]] double count_tiles(const TileSizes& sizes) const {
     double tiles = 1;
-    for (std::size_t d = 0; d < sizes.size(); ++d) tiles *= std::ceil(candidates_[d].extent / sizes[d]);
+    for (std::size_t d = 0; d < sizes.size(); ++d)
+      tiles *= std::ceil(candidates_[d].extent / sizes[d]);
     return tiles;
   }
 
@@ -198,7 +202,8 @@ class TilingChoice {
       // Every tile looks through all the updates, which must stay a small part of the work. Scratch
       // is cut finer, so as not to be a second copy of the result.
       const bool saves_memory = std::ranges::any_of(arrays_, &Array::is_scratch);
-      const double affordable = total_bytes_ / kBytesPerCycle / 16 / kFilterCycles / candidate.filtered_updates;
+      const double affordable =
+          total_bytes_ / kBytesPerCycle / 16 / kFilterCycles / candidate.filtered_updates;
       const double tiles = std::clamp(std::floor(affordable), saves_memory ? 16.0 : 1.0, 64.0);
       least = std::max(least, candidate.extent / tiles);
     }
@@ -210,7 +215,8 @@ class TilingChoice {
   [[nodiscard]] double round_size(std::size_t d, double wanted, double least) const {
     const Candidate& candidate = candidates_[d];
     const double granule = candidate.granule;
-    const double size = std::max(std::floor(wanted / granule), std::ceil(least / granule)) * granule;
+    const double size =
+        std::max(std::floor(wanted / granule), std::ceil(least / granule)) * granule;
     if (size >= candidate.extent) return candidate.extent;
     if (candidate.is_symbolic) return size;
     for (int step = 0; step < 64 && step * granule <= size / 2; ++step) {
@@ -254,7 +260,9 @@ class TilingChoice {
     double wanted = std::clamp(cycles_ / kThreadWorthyCycles * 4, 1.0, kMostParts);
     for (std::size_t i = 0; i < stages_.size(); ++i) {
       const Stage& stage = graph_[stages_[i]];
-      const auto reduces = [&](const Candidate& c) { return c.dimension.stages[i].axis >= stage.rank; };
+      const auto reduces = [&](const Candidate& c) {
+        return c.dimension.stages[i].axis >= stage.rank;
+      };
       if (std::ranges::none_of(candidates_, reduces)) continue;
       const double terms = context_.sizes.of(std::span(stage.extents).subspan(stage.rank));
       wanted = std::min(wanted, std::max(terms / 64, std::min(terms / 8, kNominalThreads)));
@@ -273,7 +281,8 @@ class TilingChoice {
   /// The share of repeated reads that miss the private caches.
   [[nodiscard]] double miss_rate(double bytes) const {
     if (bytes <= static_cast<double>(context_.machine.l2_bytes)) return 0;
-    return bytes * kNominalThreads <= static_cast<double>(context_.machine.last_level_bytes) ? 0.3 : 1.1;
+    return bytes * kNominalThreads <= static_cast<double>(context_.machine.last_level_bytes) ? 0.3
+                                                                                             : 1.1;
   }
 
   [[nodiscard]] double traffic(const TileSizes& sizes) const {
@@ -303,7 +312,8 @@ class TilingChoice {
       tasks *= counts[d];
     }
     cycles += traffic(sizes) / kBytesPerCycle;
-    const double threads = std::clamp(std::min(tasks, cycles / kThreadWorthyCycles), 1.0, kNominalThreads);
+    const double threads =
+        std::clamp(std::min(tasks, cycles / kThreadWorthyCycles), 1.0, kNominalThreads);
     return cycles / threads + kLaunchCycles;
   }
 

@@ -67,7 +67,8 @@ Sizes::Sizes(const Graph& graph) {
 }
 
 double Sizes::of(Expr extent) const {
-  if (const auto value = extent.as_int()) return static_cast<double>(std::max<std::int64_t>(*value, 1));
+  if (const auto value = extent.as_int())
+    return static_cast<double>(std::max<std::int64_t>(*value, 1));
   double& size = known_[extent];
   if (size == 0) {
     size = std::max(static_cast<double>(estimate(extent)), least_symbolic_);

@@ -18,9 +18,9 @@ Reach reach_of(const Stage& reader, const Exprs& axes, Expr index) {
   if (contains(index, kHasRead | kHasCheck)) return best;
   for (int axis = 0; axis < std::ssize(axes); ++axis) {
     if ((index->variable_mask & axes[axis]->variable_mask) == 0) continue;
-    const std::optional<Affine> affine =
-        index == axes[axis] ? Affine{index.pool().index(0), index.pool().index(1)}
-                            : as_affine(index, axes[axis]);
+    const std::optional<Affine> affine = index == axes[axis]
+                                             ? Affine{index.pool().index(0), index.pool().index(1)}
+                                             : as_affine(index, axes[axis]);
     if (!affine || !affine->step.is(1) || !affine->base->range.bounded()) continue;
     const auto [low, high] = affine->base->range;
     if (best.axis < 0 || high - low < best.high - best.low) best = {axis, low, high};
@@ -92,7 +92,8 @@ Dependences::Dependences(const Graph& graph)
     }
     for (Expr read : reads_of(graph[id])) {
       Access& access = accesses_[id].emplace_back(Access{read, stage_of(read), {}});
-      for (Expr index : indices_of(read)) access.indices.push_back(reach_of(graph[id], axes, index));
+      for (Expr index : indices_of(read))
+        access.indices.push_back(reach_of(graph[id], axes, index));
       std::vector<StageId>& readers = readers_[access.source];
       if (readers.empty() || readers.back() != id) readers.push_back(id);
       if (graph[access.source].kind != StageKind::Input) add_once(predecessors_[id], access.source);
@@ -120,7 +121,8 @@ std::vector<Reach> Dependences::match_axes(std::span<const StageId> stages, Stag
       const auto rank = std::ssize(access.indices);
       if (mine != matched.end() && theirs == matched.end()) {
         const auto found = std::ranges::find(access.indices, mine->second, &Reach::axis);
-        if (found != access.indices.end()) matched[access.source] = int(found - access.indices.begin());
+        if (found != access.indices.end())
+          matched[access.source] = int(found - access.indices.begin());
       } else if (mine == matched.end() && theirs != matched.end() && theirs->second < rank) {
         const int found = access.indices[theirs->second].axis;
         if (found >= 0) matched[id] = found;

@@ -24,50 +24,61 @@ class Explainer {
   [[nodiscard]] std::string describe(const Group& group, const Group* previous) const {
     const std::vector<StageId> stages = group.stages();
     std::string text;
-    if (previous != nullptr) text += fmt::format("  not fused with the one before: {}\n", why_apart(*previous, stages));
+    if (previous != nullptr)
+      text += fmt::format("  not fused with the one before: {}\n", why_apart(*previous, stages));
     text += fmt::format("  {}\n", describe_tiles(group, stages));
     for (const Nest& nest : group.nests) {
       text += fmt::format("  {}\n", describe_loops(nest));
       for (const Member& member : nest.members) {
         const Stage& stage = graph_[member.stage];
-        text += fmt::format("    {}: {}{}, {}, {}  {}\n", graph_.label(member.stage), name_of(stage.dtype),
-                            to_string(stage.shape()), describe_work(stage),
-                            describe_storage(member.stage, group, nest), source_lines(graph_, {&member.stage, 1}));
+        text += fmt::format("    {}: {}{}, {}, {}  {}\n", graph_.label(member.stage),
+                            name_of(stage.dtype), to_string(stage.shape()), describe_work(stage),
+                            describe_storage(member.stage, group, nest),
+                            source_lines(graph_, {&member.stage, 1}));
       }
     }
     return text;
   }
 
  private:
-  [[nodiscard]] std::string why_apart(const Group& previous, const std::vector<StageId>& stages) const {
+  [[nodiscard]] std::string why_apart(const Group& previous,
+                                      const std::vector<StageId>& stages) const {
     std::vector<StageId> both = previous.stages();
     both.insert(both.end(), stages.begin(), stages.end());
     for (int axis = 0; axis < std::ssize(graph_[both.back()].extents); ++axis) {
-      if (dependences_.follow(both, both.back(), axis)) return "common tiles would be too large or too few";
+      if (dependences_.follow(both, both.back(), axis))
+        return "common tiles would be too large or too few";
     }
     for (const StageId id : stages) {
       for (const StageId earlier : dependences_.predecessors(id)) {
         if (position_in(previous.stages(), earlier) < 0) continue;
-        return fmt::format("{} needs more than a tile of {}", graph_.label(id), graph_.label(earlier));
+        return fmt::format("{} needs more than a tile of {}", graph_.label(id),
+                           graph_.label(earlier));
       }
     }
     return "they have no axis in common";
   }
 
-  [[nodiscard]] std::string describe_tiles(const Group& group, const std::vector<StageId>& stages) const {
+  [[nodiscard]] std::string describe_tiles(const Group& group,
+                                           const std::vector<StageId>& stages) const {
     double cycles = 0;
-    for (const StageId id : stages) cycles += cycles_per_point(graph_[id]) * sizes_.points(graph_[id]);
+    for (const StageId id : stages)
+      cycles += cycles_per_point(graph_[id]) * sizes_.points(graph_[id]);
     const bool is_small = cycles <= kThreadWorthyCycles;
     if (group.tiles.empty()) {
-      return fmt::format("not tiled, on one thread: {}", is_small ? "too little work to share" : "its steps must run in order");
+      return fmt::format("not tiled, on one thread: {}",
+                         is_small ? "too little work to share" : "its steps must run in order");
     }
     std::vector<std::string> cuts;
     for (const Tile& tile : group.tiles) {
-      cuts.push_back(fmt::format("{} of {} along axis {} of {}{}", tile.size, to_string(graph_[tile.stage].extents[tile.axis]),
-                                 tile.axis, graph_.label(tile.stage),
-                                 tile.parts > 1 ? fmt::format(" (reduced in up to {} parts)", tile.parts) : ""));
+      cuts.push_back(fmt::format(
+          "{} of {} along axis {} of {}{}", tile.size,
+          to_string(graph_[tile.stage].extents[tile.axis]), tile.axis, graph_.label(tile.stage),
+          tile.parts > 1 ? fmt::format(" (reduced in up to {} parts)", tile.parts) : ""));
     }
-    return fmt::format("tiled, {}: {}", is_small ? "on one thread as there is little work" : "threaded", fmt::join(cuts, ", "));
+    return fmt::format("tiled, {}: {}",
+                       is_small ? "on one thread as there is little work" : "threaded",
+                       fmt::join(cuts, ", "));
   }
 
   [[nodiscard]] std::string describe_loops(const Nest& nest) const {
@@ -77,31 +88,38 @@ class Explainer {
     std::vector<std::string> loops;
     for (int loop = 0; loop < std::ssize(first.axes); ++loop) {
       std::string text = to_string(stage.extents[first.axes[loop]]);
-      if (loop == nest.vector_loop) text += fmt::format(" (vectorised, {} x {} lanes)", nest.vectors, nest.lanes);
+      if (loop == nest.vector_loop)
+        text += fmt::format(" (vectorised, {} x {} lanes)", nest.vectors, nest.lanes);
       if (loop == nest.jam_loop) text += fmt::format(" ({} at a time)", nest.jam);
       loops.push_back(text);
     }
-    const bool is_free = std::ranges::any_of(first.axes, [&](int axis) { return is_reorderable(stage, axis); });
-    const std::string_view why_scalar = is_free ? "; scalar, as no axis is cheaper in vectors" : "; scalar, as each step may depend on the last";
-    return fmt::format("loops over {}{}", fmt::join(loops, ", "), nest.vector_loop < 0 ? why_scalar : "");
+    const bool is_free =
+        std::ranges::any_of(first.axes, [&](int axis) { return is_reorderable(stage, axis); });
+    const std::string_view why_scalar = is_free ? "; scalar, as no axis is cheaper in vectors"
+                                                : "; scalar, as each step may depend on the last";
+    return fmt::format("loops over {}{}", fmt::join(loops, ", "),
+                       nest.vector_loop < 0 ? why_scalar : "");
   }
 
   static std::string describe_work(const Stage& stage) {
     if (stage.operations == 0) return "a copy";
     const std::string operations = counted(stage.operations, "operation", "operations fused");
     switch (stage.kind) {
-      case StageKind::Reduce: return fmt::format("a {} with {}", name_of(stage.combiner), operations);
+      case StageKind::Reduce:
+        return fmt::format("a {} with {}", name_of(stage.combiner), operations);
       case StageKind::Scan: return "a scan with " + operations;
       case StageKind::Scatter: return "a scatter with " + operations;
       default: return operations;
     }
   }
 
-  [[nodiscard]] std::string describe_storage(StageId id, const Group& group, const Nest& nest) const {
+  [[nodiscard]] std::string describe_storage(StageId id, const Group& group,
+                                             const Nest& nest) const {
     if (const auto input = graph_.updated_input(id)) return "written over " + graph_.label(*input);
     if (graph_[id].is_output()) return "a result";
     if (dependences_.escapes(id, group.stages())) return "stored whole";
-    return dependences_.escapes(id, Group{{nest}}.stages()) ? "kept for one tile" : "kept in registers";
+    return dependences_.escapes(id, Group{{nest}}.stages()) ? "kept for one tile"
+                                                            : "kept in registers";
   }
 
   const Graph& graph_;
@@ -118,7 +136,8 @@ std::string source_lines(const Graph& graph, std::span<const StageId> stages) {
     if (line > 0) lines[path.substr(path.rfind('/') + 1)].insert(line);
   }
   std::vector<std::string> files;
-  for (const auto& [file, numbers] : lines) files.push_back(fmt::format("{}:{}", file, fmt::join(numbers, ",")));
+  for (const auto& [file, numbers] : lines)
+    files.push_back(fmt::format("{}:{}", file, fmt::join(numbers, ",")));
   std::string text = fmt::format("{}", fmt::join(files, " "));
   std::ranges::replace_if(text, [](unsigned char c) { return c < ' '; }, '?');
   return text;
@@ -126,10 +145,12 @@ std::string source_lines(const Graph& graph, std::span<const StageId> stages) {
 
 std::string explain(const Graph& graph, std::span<const Group> groups, const Machine& machine) {
   std::string text = fmt::format("{}: {} for {} ({}-bit vectors)\n", as_identifier(graph.name),
-                                 counted(groups.size(), "launch", "launches"), machine.cpu, machine.vector_bytes * 8);
+                                 counted(groups.size(), "launch", "launches"), machine.cpu,
+                                 machine.vector_bytes * 8);
   const Explainer explainer(graph);
   for (std::size_t i = 0; i < groups.size(); ++i) {
-    text += fmt::format("launch {}{}\n", i + 1, groups[i].streams ? ", with results that bypass the cache" : "");
+    text += fmt::format("launch {}{}\n", i + 1,
+                        groups[i].streams ? ", with results that bypass the cache" : "");
     text += explainer.describe(groups[i], i > 0 ? &groups[i - 1] : nullptr);
   }
   return text;

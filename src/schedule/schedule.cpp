@@ -60,9 +60,10 @@ class LegalityCheck {
       Nest so_far;
       for (const Member& member : nest.members) {
         check_loops(nest, member);
-        require_of(member.stage,
-                   so_far.members.empty() || dependences_.can_join(so_far, member, stages, dimensions),
-                   "cannot share loops with the stages before it");
+        require_of(
+            member.stage,
+            so_far.members.empty() || dependences_.can_join(so_far, member, stages, dimensions),
+            "cannot share loops with the stages before it");
         so_far.members.push_back(member);
       }
     }
@@ -79,9 +80,10 @@ class LegalityCheck {
               "a tile is out of range");
       const auto dimension = dependences_.follow(stages, tile.stage, tile.axis);
       if (!dimension) {
-        require_of(tile.stage, false,
-                   fmt::format("cannot be tiled along axis {}: one tile would need another's results",
-                               tile.axis));
+        require_of(
+            tile.stage, false,
+            fmt::format("cannot be tiled along axis {}: one tile would need another's results",
+                        tile.axis));
         continue;
       }
       for (std::size_t i = 0; i < stages.size(); ++i) {
@@ -105,9 +107,10 @@ class LegalityCheck {
     const auto is_free = [&](int loop) {
       return is_in(loop, 0, std::ssize(member.axes)) && is_reorderable(stage, member.axes[loop]);
     };
-    require_of(member.stage,
-               nest.vector_loop == -1 ? nest.lanes == 1 && nest.vectors == 1 : is_free(nest.vector_loop),
-               "cannot be vectorised along that loop");
+    require_of(
+        member.stage,
+        nest.vector_loop == -1 ? nest.lanes == 1 && nest.vectors == 1 : is_free(nest.vector_loop),
+        "cannot be vectorised along that loop");
     require_of(member.stage,
                nest.jam_loop == -1 ? nest.jam == 1
                                    : is_free(nest.jam_loop) && nest.jam_loop != nest.vector_loop,
