@@ -1,0 +1,1 @@
+"""AKG's operator API, compiled by opsmith."""
