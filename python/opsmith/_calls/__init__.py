@@ -3,15 +3,15 @@
 A call enters `_core.Dispatcher`, which flattens it, finds a `_core.Variant` that accepts it and
 launches that, all in C++. The Python here runs only when no variant does:
 
-kernel, built, verify
+kernel, built, cache, verify
     The public objects, and their caches of variants.
 specialise
     Traces one call, again if its arrays turn out to overlap or its sizes cannot stay symbolic.
 rebinding, stand_ins
     The copy of the function that the trace runs, and a guard for all that it reaches.
-inputs, history, overlap
+inputs, numbers, history, overlap
     Which tracer stands for each array and number.
-plan
+plan, results
     What the variant checks, passes and returns at each call.
 foreign
     Arrays that are not plain ndarrays.

@@ -12,7 +12,7 @@ from .._tracing import error
 from . import trees
 from .cache import Backend, Cache
 from .foreign import RefusedError, adopt
-from .inputs import Policy
+from .numbers import Policy
 from .spec import Spec
 from .specialise import Call, Function
 from .stand_ins import refusal_error
@@ -37,7 +37,7 @@ class BuiltKernel(Cache):
         given = self._leaves(call)
         self._declared = {name: _declaration(name, value) for name, value in given.items()}
         self._specs = {name: d for name, d in self._declared.items() if isinstance(d, Spec)}
-        size = _typical_size(list(self._specs.values()))
+        self._typical_size = size = _typical_size(list(self._specs.values()))
         placeholders: set[str] = set()
 
         def example(value: Any, name: str) -> Any:
@@ -48,7 +48,7 @@ class BuiltKernel(Cache):
             return np.broadcast_to(np.zeros((), value.dtype), shape)
 
         values = [trees.map_tree(example, *named) for named in function.named_arguments(call)]
-        policy = Policy(self._history, self._specs, frozenset(placeholders))
+        policy = Policy(self._history, self._specs, size, frozenset(placeholders))
         self._runner = self._compile(call.with_values(values), policy)[0].runner
 
     def source(self, form: str = "loops") -> str:
@@ -92,7 +92,7 @@ class BuiltKernel(Cache):
             elif type(wanted) is not type(found) or wanted != found:
                 kind = ValueError if type(wanted) is type(found) is _Constant else TypeError
                 raise self._misfit(kind, f"for '{name}' as {wanted}, and was given {found}")
-        return Policy(self._history, self._specs)
+        return Policy(self._history, self._specs, self._typical_size)
 
     def _check_array(
         self, name: str, wanted: Spec, found: Spec, sizes: dict[str, tuple[int, str]]

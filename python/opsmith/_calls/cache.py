@@ -12,7 +12,7 @@ from .._core import Dispatcher, Executable, Graph, Recording, Runner, Variant
 from .._tracing import user_location
 from . import rebinding, settings
 from .history import History
-from .inputs import Policy
+from .numbers import Policy
 from .specialise import Call, Function, specialise
 
 #: Beyond this many, the variant that was used longest ago is dropped.

@@ -138,8 +138,9 @@ def _bfloat16() -> np.dtype[Any]:
     try:
         import ml_dtypes
     except ImportError:
-        raise RefusedError("a bfloat16 tensor", "install the ml_dtypes package") from None
-    return np.dtype(ml_dtypes.bfloat16)
+        raise RefusedError("of dtype bfloat16", "install the ml_dtypes package") from None
+    dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+    return dtype
 
 
 def _elsewhere(device: object) -> RefusedError:

@@ -3,6 +3,7 @@ from __future__ import annotations
 import functools
 import sys
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any, overload
 
 from .._core import Executable
@@ -20,8 +21,10 @@ class Kernel(Cache):
         self, function: Callable[..., Any], target: str | None, backend: Backend = Executable
     ) -> None:
         super().__init__(Function(function), target, backend)
-        self.__name__ = self.__qualname__ = self._function.name
+        self.__name__: str = self._function.name
+        self.__qualname__: str = self._function.name
         functools.update_wrapper(self, function, updated=())
+        self._binds: bool = isinstance(function, FunctionType) or getattr(function, "_binds", False)
 
     def build(self, /, *args: Any, target: str | None = None, **kwargs: Any) -> BuiltKernel:
         """Compiles now, for arguments like these. A `spec` may take the place of any array."""
@@ -30,14 +33,14 @@ class Kernel(Cache):
         return BuiltKernel(self._function, call, target, self._backend)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
-        return self if instance is None else BoundKernel(self, instance)
+        return BoundKernel(self, instance) if instance is not None and self._binds else self
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         found: Any = sys.modules.get(self.__module__)
         for name in self.__qualname__.split("."):
             found = getattr(found, name, None)
         if found is self:
-            return self.__qualname__
+            return str(self.__qualname__)
         return Kernel, (self._function.callable, self._target)
 
     def __repr__(self) -> str:
@@ -47,24 +50,26 @@ class Kernel(Cache):
 class BoundKernel(functools.partial[Any]):
     """A kernel that is a method, with its object."""
 
-    func: Kernel
+    @property
+    def _kernel(self) -> Kernel:
+        assert isinstance(self.func, Kernel)
+        return self.func
 
     def build(self, /, *args: Any, target: str | None = None, **kwargs: Any) -> BuiltKernel:
-        method = functools.partial(self.func._function.callable, *self.args)
-        return Kernel(method, self.func._target, self.func._backend).build(
-            *args, target=target, **kwargs
-        )
+        method = functools.partial(self._kernel._function.callable, *self.args)
+        unbound = Kernel(method, self._kernel._target, self._kernel._backend)
+        return unbound.build(*args, target=target, **kwargs)
 
     def cache_info(self) -> CacheInfo:
-        return self.func.cache_info()
+        return self._kernel.cache_info()
 
     @property
     def __name__(self) -> str:
-        return self.func.__name__
+        return self._kernel.__name__
 
     @property
     def __doc__(self) -> str | None:  # type: ignore[override]
-        return self.func.__doc__
+        return self._kernel.__doc__
 
 
 @overload

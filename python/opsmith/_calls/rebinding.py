@@ -183,7 +183,7 @@ class Rebinder:
 
     def pin(self, leaf: int, name: str) -> None:
         """Has the kernel apply only while a leaf stays equal to what it is."""
-        self._inputs.constant(name, self._recording.follow(Fetch.VALUE, leaf, None))
+        self._inputs.numbers.constant(name, self._recording.follow(Fetch.VALUE, leaf, None))
 
     def attribute_of(self, cls: type, name: str) -> Any:
         return self.property_of(cls, name, "")
@@ -258,11 +258,11 @@ class Rebinder:
         if kind is LeafKind.ARRAY:
             return self._inputs.array(leaf, name, is_argument=is_argument)
         if kind is LeafKind.INT:
-            return self._inputs.integer(leaf, name)
+            return self._inputs.numbers.integer(leaf, name)
         if kind is LeafKind.SCALAR:
-            return self._inputs.scalar(leaf, name, is_argument=is_argument)
+            return self._inputs.numbers.scalar(leaf, name, is_argument=is_argument)
         if kind is LeafKind.CONSTANT or isinstance(value, FunctionType):
-            self._inputs.constant(name, getattr(value, "__code__", value))
+            self._inputs.numbers.constant(name, getattr(value, "__code__", value))
         if id(value) not in self._rebound:
             try:
                 self._rebound[id(value)] = self._object(value, leaf, name, kind)

@@ -53,7 +53,7 @@ def _dtype(given: DTypeLike) -> np.dtype[Any]:
     if isinstance(given, str) and given == "bfloat16":
         import ml_dtypes
 
-        return np.dtype(ml_dtypes.bfloat16)
+        given = ml_dtypes.bfloat16
     try:
         dtype = np.dtype(given)
     except TypeError:

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import inspect
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from .._core import Graph, Recording
 from .._tracing import Trace, error
 from . import rebinding, results
-from .history import Track
-from .inputs import Inputs, Policy
+from .history import Key, Track
+from .inputs import Inputs
+from .numbers import Policy
 from .overlap import Sharing
 from .plan import Plan
 
@@ -84,7 +85,7 @@ class Specialisation(NamedTuple):
     recording: Recording
     plan: Plan
     #: For the history.
-    tracks: dict[Hashable, Track]
+    tracks: dict[Key, Track]
     causes: list[str]
 
 
@@ -96,24 +97,25 @@ def specialise(function: Function, call: Call, policy: Policy) -> Specialisation
         recording = Recording(*call)
         with Trace(function.name) as trace:
             inputs = Inputs(trace, recording, policy, sharing)
+            numbers = inputs.numbers
             try:
                 returned = _run(function, call, rebinding.Rebinder(recording, inputs))
             except Exception:
-                if not inputs.guesses:
+                if not numbers.guesses:
                     raise
                 # Python may need a real number where a symbol stands. If the fault is another,
                 # it comes again, and its message has real sizes.
-                policy.needed |= inputs.guesses.keys()
+                policy = policy._replace(needed=policy.needed | numbers.suspects())
                 continue
-            if needed := inputs.needed_guesses():
-                policy.needed |= needed
+            if needed := numbers.needed():
+                policy = policy._replace(needed=policy.needed | needed)
                 continue
             must_repeat = sharing.learn(trace, inputs.operands)
             inputs.check_writes()
             if not must_repeat:
                 plan = inputs.complete_plan()
                 returned.add_to(plan, trace, inputs)
-                return Specialisation(trace.graph, recording, plan, inputs.tracks, inputs.causes())
+                return Specialisation(trace.graph, recording, plan, numbers.tracks, numbers.causes())
 
 
 def _run(function: Function, call: Call, rebinder: rebinding.Rebinder) -> results.Returned:

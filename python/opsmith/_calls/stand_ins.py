@@ -8,7 +8,7 @@ from __future__ import annotations
 import sys
 from collections import deque
 from collections.abc import Callable
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from types import FunctionType, MappingProxyType, MethodType
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -112,6 +112,8 @@ def class_member(rebinder: Rebinder, owner: type, name: str, instance: Any) -> A
     raw = vars(owner)[name]
     if isinstance(raw, property):
         return rebinder.property_of(owner, name, "fget")(instance)
+    if isinstance(raw, cached_property):
+        return rebinder.property_of(owner, name, "func")(instance)
     if isinstance(raw, classmethod):
         cls = subject_of(instance).cls if is_stand_in(instance) else type(instance)
         function = rebinder.attribute_of(owner, name).__func__

@@ -119,9 +119,8 @@ def _is_close(got: NDArray[Any], want: NDArray[Any]) -> NDArray[np.bool]:
     ulps = 2 if got.itemsize == 2 else ULPS
     least_normal = np.finfo(np.float32 if got.dtype.name == "bfloat16" else got.dtype).tiny
     tolerance = ulps * epsilon
-    return np.isclose(
-        _widened(got), _widened(want), tolerance, tolerance * float(least_normal), equal_nan=True
-    )
+    floor = tolerance * float(least_normal)
+    return np.asarray(np.isclose(_widened(got), _widened(want), tolerance, floor, equal_nan=True))
 
 
 def _compare(kernel_name: str, got: Values, exact: Values, opinions: Iterator[Values]) -> None:

@@ -73,16 +73,17 @@ class Trace:
     # ---- Arguments
 
     def size(
-        self, name: str, value: int, minimum: int = 0, *, declared: bool = False
+        self, name: str, value: int, minimum: int = 0, *, declared: bool = False, typical: int = 0
     ) -> SymbolicInt:
         """A size, stride or Python int in [minimum, MAX_SYMBOLIC_SIZE] that is `value` this time.
 
         A `declared` size comes from a `spec`: needing its value is an error, not a condition.
         Sizes that may have to broadcast together should be declared with the same `value`.
+        The kernel is tuned for `typical`, if that is given.
         """
         from .sizes import SymbolicInt
 
-        expr = self.graph.size(name, value, minimum)
+        expr = self.graph.size(name, typical or value, minimum)
         self._note_parameter(expr, value)
         self.has_declared_sizes |= declared
         return SymbolicInt(expr, value, _core.MAX_SYMBOLIC_SIZE)

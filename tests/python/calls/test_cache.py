@@ -1,5 +1,6 @@
 """Symbolic sizes, recompiling, threads and lifetimes."""
 
+import decimal
 import gc
 import sys
 import warnings
@@ -62,6 +63,13 @@ def test_sizes_that_never_change_stay_constant_and_equal_ones_share_a_symbol():
         add(np.ones((rows, 3)), np.ones((rows, 3)))
     first, second = (variant.plan for variant in add._variants)
     assert (second.slot_count, second.condition_count) == (first.slot_count + 1, 0)
+
+
+def test_a_number_that_cannot_be_symbolic_leaves_sizes_symbolic():
+    compiled = _testing.interpreted(lambda x, n: x * int(decimal.Decimal(n)))
+    for length in range(2, 12):
+        assert_array_equal(compiled(np.ones(length), length % 2), np.full(length, length % 2))
+    assert compiled.cache_info().compiles == 3
 
 
 def test_a_symbolic_kernel_still_checks_shapes():
