@@ -89,7 +89,7 @@ class BuiltKernel(Cache):
             wanted, found = declared[name], _declaration(name, value)
             if isinstance(wanted, Spec) and isinstance(found, Spec):
                 self._check_array(name, wanted, found, sizes)
-            elif type(wanted) is not type(found) or wanted != found:
+            elif wanted != found:
                 kind = ValueError if type(wanted) is type(found) is _Constant else TypeError
                 raise self._misfit(kind, f"for '{name}' as {wanted}, and was given {found}")
         return Policy(self._history, self._specs, self._typical_size)
@@ -124,8 +124,10 @@ class _Constant:
     def __init__(self, value: object) -> None:
         self.value = value
 
-    def __eq__(self, other: Any) -> bool:
-        return type(self.value) is type(other.value) and bool(self.value == other.value)
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, _Constant) or type(self.value) is not type(other.value):
+            return False
+        return bool(self.value == other.value)
 
     def __str__(self) -> str:
         return f"the constant {self.value!r}"

@@ -50,26 +50,26 @@ class Kernel(Cache):
 class BoundKernel(functools.partial[Any]):
     """A kernel that is a method, with its object."""
 
-    @property
     def _kernel(self) -> Kernel:
         assert isinstance(self.func, Kernel)
         return self.func
 
     def build(self, /, *args: Any, target: str | None = None, **kwargs: Any) -> BuiltKernel:
-        method = functools.partial(self._kernel._function.callable, *self.args)
-        unbound = Kernel(method, self._kernel._target, self._kernel._backend)
-        return unbound.build(*args, target=target, **kwargs)
+        unbound = self._kernel()
+        method = functools.partial(unbound._function.callable, *self.args)
+        bound = Kernel(method, unbound._target, unbound._backend)
+        return bound.build(*args, target=target, **kwargs)
 
     def cache_info(self) -> CacheInfo:
-        return self._kernel.cache_info()
+        return self._kernel().cache_info()
 
     @property
     def __name__(self) -> str:
-        return self._kernel.__name__
+        return self._kernel().__name__
 
     @property
     def __doc__(self) -> str | None:  # type: ignore[override]
-        return self._kernel.__doc__
+        return self._kernel().__doc__
 
 
 @overload

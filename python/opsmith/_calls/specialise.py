@@ -115,7 +115,9 @@ def specialise(function: Function, call: Call, policy: Policy) -> Specialisation
             if not must_repeat:
                 plan = inputs.complete_plan()
                 returned.add_to(plan, trace, inputs)
-                return Specialisation(trace.graph, recording, plan, numbers.tracks, numbers.causes())
+                return Specialisation(
+                    trace.graph, recording, plan, numbers.tracks, numbers.causes()
+                )
 
 
 def _run(function: Function, call: Call, rebinder: rebinding.Rebinder) -> results.Returned:

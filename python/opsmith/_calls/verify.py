@@ -34,7 +34,8 @@ def verify(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> None:
     may differ by rounding, and by as much more as rounding its inputs would move it.
     """
     if isinstance(function, BoundKernel):
-        function, args = function.func, (*function.args, *args)
+        verify(function.func, *function.args, *args, **kwargs)
+        return
     cache = function if isinstance(function, Cache) else kernel(function)
     call = Call(*cache._normalise(args, kwargs))
     variant, _ = cache._variant_for(call)
