@@ -1,0 +1,1 @@
+"""opsmith's benchmarks. Run each as a module, such as `python -m benchmarks.speed --help`."""

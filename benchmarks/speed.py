@@ -1,0 +1,141 @@
+"""Times opsmith beside NumPy, PyTorch, torch.compile and JAX, and against the machine's limit.
+
+Each engine runs in a process of its own, so that thread pools do not disturb each other, starts
+from an empty compile cache and returns new arrays. opsmith's results are checked against NumPy in
+float64. A figure is the lowest of the rounds' medians.
+"""
+
+import argparse
+import multiprocessing
+import os
+import statistics
+import sys
+import tempfile
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+from . import engines, limits, timing, workloads
+from .workloads import WORKLOADS, Workload
+
+
+@dataclass
+class Times:
+    run: float
+    #: What the first call took beyond a later one.
+    compile: float
+
+
+#: By engine, then by workload. A workload that failed is left out.
+Figures = dict[str, dict[str, Times]]
+
+
+def measure(engine: str, names: list[str]) -> dict[str, Times]:
+    figures = {}
+    for work in map(WORKLOADS.__getitem__, names):
+        try:
+            call = engines.prepare(engine, work)
+            first = timing.once(call)
+            run = timing.median(call)
+            if engine == "opsmith":
+                work.check(call.func)
+            figures[work.name] = Times(run, max(first - run, 0))
+        except Exception as error:  # The other workloads still run.
+            print(f"{engine} fails on {work.name}: {error!r:.500}", file=sys.stderr)
+    return figures
+
+
+def measure_limits(names: list[str]) -> tuple[float, dict[str, tuple[float, str]]]:
+    from opsmith._testing import thread_count
+
+    machine = limits.Machine(thread_count())
+    return machine.peak, {name: machine.limit(limits.demand(WORKLOADS[name])) for name in names}
+
+
+def in_new_process(function: Callable[..., Any], *args: Any) -> Any:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *args).result()
+
+
+def collect(chosen: list[Workload], names_of_engines: list[str], rounds: int) -> Figures:
+    best: Figures = {engine: {} for engine in names_of_engines}
+    for number in range(1, rounds + 1):
+        for engine in names_of_engines:
+            print(f"round {number} of {rounds}: {engine}", file=sys.stderr)
+            names = [work.name for work in chosen if engines.can_run(engine, work)]
+            for name, times in in_new_process(measure, engine, names).items():
+                kept = best[engine].setdefault(name, times)  # Only the first round compiles cold.
+                kept.run = min(kept.run, times.run)
+    return best
+
+
+def report(
+    group: str, members: list[Workload], best: Figures, floors: dict[str, tuple[float, str]]
+) -> None:
+    shown = [engine for engine in best if any(engines.can_run(engine, work) for work in members)]
+
+    def row(label: str, cells: list[str], tail: str = "") -> None:
+        print(f"{label:24}{''.join(f'{cell:>10}' for cell in cells)}{tail}")
+
+    print()
+    row(f"{group}, ms", shown, "  vs best peer  share of limit  compile, ms")
+    ratios = []
+    for work in members:
+        runs = {
+            engine: best[engine][work.name].run for engine in shown if work.name in best[engine]
+        }
+        cells = [f"{runs[engine] * 1e3:.3f}" if engine in runs else "-" for engine in shown]
+        tail = ""
+        if (ours := runs.pop("opsmith", None)) is not None:
+            if runs:
+                ratios.append(min(runs.values()) / ours)
+            ratio = f"{ratios[-1]:.2f}x" if runs else "-"
+            floor, cause = floors[work.name]
+            compiling = best["opsmith"][work.name].compile
+            tail = f"{ratio:>14}{floor / ours:9.0%} {cause:6}{compiling * 1e3:13.1f}"
+        row(work.name, cells, tail)
+    compiles = [
+        [best[engine][work.name].compile for work in members if work.name in best[engine]]
+        for engine in shown
+    ]
+    row("median compile", [f"{statistics.median(c) * 1e3:.1f}" if c else "-" for c in compiles])
+    if ratios:
+        mean = statistics.geometric_mean(ratios)
+        print(f"opsmith over the best peer: geometric mean {mean:.2f}x, worst {min(ratios):.2f}x")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--only",
+        nargs="+",
+        choices=workloads.CHOICES,
+        default=list(workloads.GROUPS),
+        metavar="NAME",
+        help=f"groups ({', '.join(workloads.GROUPS)}) or workloads; by default all",
+    )
+    parser.add_argument(
+        "--peers",
+        nargs="*",
+        choices=[engine for engine in engines.PACKAGES if engine != "opsmith"],
+        default=[engine for engine in engines.installed() if engine != "opsmith"],
+        help="by default all that are installed",
+    )
+    parser.add_argument("--rounds", type=int, default=2)
+    args = parser.parse_args()
+
+    groups = workloads.select(args.only)
+    chosen = [work for members in groups.values() for work in members]
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ["TORCHINDUCTOR_CACHE_DIR"] = f"{cache}/torch"
+        best = collect(chosen, [*args.peers, "opsmith"], args.rounds)
+    peak, floors = in_new_process(measure_limits, list(best["opsmith"]))
+    print(f"FMA peak: {peak / 1e9:.0f} GFLOP/s in float32")
+    for group, members in groups.items():
+        report(group, members, best, floors)
+    return int(len(best["opsmith"]) < len(chosen))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,20 @@
+"""Timing that all the benchmarks share."""
+
+import statistics
+import time
+from collections.abc import Callable
+
+
+def once(call: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start
+
+
+def median(call: Callable[[], object], seconds: float = 0.3) -> float:
+    """The median time of as many calls as fit, and of at least five."""
+    times: list[float] = []
+    deadline = time.perf_counter() + seconds
+    while len(times) < 5 or time.perf_counter() < deadline:
+        times.append(once(call))
+    return statistics.median(times)
