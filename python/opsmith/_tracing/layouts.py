@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
-from .sizes import Shape, Size, compare, hint, is_one, lowered, same, times
+from .sizes import Shape, Size, compare, hint, is_one, is_static, lowered, same, same_shape, times
 from .trace import active
 
 Order: TypeAlias = tuple[int, ...] | None
@@ -74,7 +74,21 @@ def _coincide(a: Size, b: Size) -> bool:
     return outcome
 
 
+def _settled(shape: Shape) -> Shape:
+    """Makes each size either a number below two, where strides do not matter, or at least two."""
+    trace = active()
+    if trace.has_declared_sizes or is_static(shape):
+        return shape
+    for size in shape:
+        comparison, bound = ("le", 2) if hint(size) >= 2 else ("eq", hint(size))
+        trace.layout_conditions.append(compare(comparison, bound, lowered(size)))
+    return tuple(size if hint(size) >= 2 else hint(size) for size in shape)
+
+
 def is_dense(shape: Shape, strides: Shape, itemsize: int, order: Order = None) -> bool:
+    if same_shape(strides, dense_strides(shape, itemsize, order)):
+        return True
+    shape = _settled(shape)
     if any(same(size, 0) for size in shape):
         return True
     wanted = dense_strides(shape, itemsize, order)
@@ -99,8 +113,9 @@ def reshape_groups(old: Shape, new: Shape) -> Iterator[tuple[list[int], list[int
 
 def reshaped_strides(old: Shape, strides: Shape, new: Shape, itemsize: int) -> Shape | None:
     """The strides of a view with the shape `new`, or None if NumPy would have to copy."""
-    if any(hint(size) == 0 for size in old):
+    if is_dense(old, strides, itemsize):
         return dense_strides(new, itemsize)
+    old, new = _settled(old), _settled(new)
     result: list[Size] = [itemsize] * len(new)
     for merged, split in reshape_groups(old, new):
         for outer, inner in zip(merged, merged[1:], strict=False):

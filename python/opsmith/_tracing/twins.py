@@ -321,7 +321,7 @@ def _extreme(function: Callable[..., Any], name: str) -> Twin:
 
 
 def _sum(items: Any, /, start: Any = 0) -> Any:
-    if isinstance(items, Array) and items.ndim:
+    if isinstance(items, Array) and items.ndim and items.shape[0]:
         dtype = xp.add(start, xp.zeros((), items.dtype)).dtype
         return start + xp.sum(items, axis=0, dtype=dtype)
     return sum(items, start)

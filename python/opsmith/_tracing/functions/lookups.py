@@ -51,6 +51,8 @@ def take(
 def put(a: Traced, ind: Traced, v: Traced, mode: str = "raise") -> None:
     target = destination(a)
     positions = _positions(ind, target.size, mode).ravel()
+    if target.size == 0 and positions.size != 0:
+        raise error(IndexError, "cannot replace elements of an empty array", "check its shape")
     if xp.size(v) != 0:
         target.flat[positions] = xp.resize(as_array(v, target.dtype), positions.shape)
 
