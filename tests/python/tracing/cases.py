@@ -53,7 +53,7 @@ math.sqrt(1 - s)
 f / math.sqrt(c + 1), f / np.sqrt(c + 1), f * np.float32(s), f * float(o), f * o.item(), f / np.prod(a.shape)
 math.sqrt(abs(o)) * f, int(o * 3), a.sum().item(), float(i.sum()), bool(o > 0)
 a * 2 if s > 1 else a - 1, a if c % 2 else b
-min(c, 4), max(s, 1.0), min(o, o * 2), max(a.sum(), b.sum(), o[()]), sum(a), sum([a, b], 1), sum(i[:, :1].ravel())
+min(c, 4), max(s, 1.0), min(o[()], o * 2), max(a.sum(), b.sum(), o[()]), sum(a), sum([a, b], 1), sum(i[:, :1].ravel())
 max(v), min(u), all(v > 0), any(v > 0)
 len(a), a.shape, a.size, a.ndim, a.nbytes, f.itemsize, np.shape(v), np.size(a, 1), np.ndim(s)
 isinstance(a, np.ndarray), isinstance(s, float), isinstance(c, (str, int)), isinstance(a.sum(), np.floating), np.isscalar(a), np.isscalar(s)

@@ -1,0 +1,57 @@
+"""Random NumPy programs, on the interpreter and compiled, against NumPy.
+
+OPSMITH_FUZZ_SEED is the first seed and OPSMITH_FUZZ_COUNT the number of programs. A failure prints
+its program; to run that one alone, give its seed and a count of 1.
+"""
+
+import os
+
+import numpy as np
+import pytest
+from comparison import FLOATS, assert_same_values, sharing
+from random_programs import draw_program
+
+import opsmith as om
+from opsmith._testing import interpreted
+
+FIRST = int(os.environ.get("OPSMITH_FUZZ_SEED", "0"))
+SEEDS = range(FIRST, FIRST + int(os.environ.get("OPSMITH_FUZZ_COUNT", "150")))
+
+
+def assert_identical(got, want, label):
+    assert_same_values(got, want, label=label)
+    if want.dtype in FLOATS:
+        zeros = np.asarray(want == 0)
+        signs = [np.signbit(np.asarray(each)[zeros]) for each in (got, want)]
+        np.testing.assert_array_equal(*signs, err_msg=f"signs of zeros in {label}")
+
+
+def check_call(program, kernel, call):
+    ours, theirs = program.arguments(call), program.arguments(call)
+    wanted, results = program.function()(**theirs), kernel(**ours)
+    for (name, tolerance), got, want in zip(program.tolerances.items(), results, wanted, strict=True):
+        assert type(got) is type(want), name
+        if tolerance is None:
+            assert_identical(got, want, name)
+        else:
+            ulps, scale = tolerance
+            assert_same_values(got, want, min(ulps, 2) if want.itemsize == 2 else ulps, scale, name)
+    arrays = [name for name in ours if name != "s"]
+    for name in arrays:
+        assert_identical(ours[name], theirs[name], f"argument {name}")
+    if all(each.size < 5000 for each in (*wanted, *map(theirs.get, arrays))):
+        allowed = sharing(wanted, [theirs[name] for name in arrays])
+        found = sharing(results, [ours[name] for name in arrays])
+        assert all(a >= b for rows in zip(allowed, found, strict=True) for a, b in zip(*rows, strict=True))
+
+
+@pytest.mark.filterwarnings("ignore")  # NumPy's, on NaN and empty slices.
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("make_kernel", [interpreted, om.kernel], ids=["interpreted", "compiled"])
+def test_random_program(make_kernel, seed):
+    program = draw_program(seed)
+    print(program)
+    kernel = make_kernel(program.function())
+    for call in range(len(program.calls)):
+        with np.errstate(all="ignore"):
+            check_call(program, kernel, call)
