@@ -1,6 +1,7 @@
 #include "ir/prove.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace opsmith {
 namespace {
@@ -28,9 +29,19 @@ class Prover {
     return newest;
   }
 
+  static double magnitude(const Polynomial& p) {
+    double total = 0;
+    for (const auto& term : p.terms()) total += std::abs(static_cast<double>(term.second));
+    return total;
+  }
+
   /// Whether slope * atom + rest >= 0 with the atom at its upper or its lower bound.
   bool at_bound(Expr atom, const Polynomial& slope, const Polynomial& rest, bool upper) {
-    const auto at = [&](const Polynomial& value) { return nonnegative(slope * value + rest); };
+    const auto at = [&](const Polynomial& value) {
+      // Coefficients wrap, and the product of two sizes' limits would.
+      const bool fits = magnitude(slope) * magnitude(value) + magnitude(rest) < 0x1p62;
+      return fits && nonnegative(slope * value + rest);
+    };
     const auto arg = [&](int position) { return Polynomial(atom.arg(position)); };
     const std::int64_t constant = upper ? atom->range.max : atom->range.min;
     bool proved = false;

@@ -88,7 +88,7 @@ LOOKUPS = rules(
 )
 WRITES = [
     *rules(
-        "X[K] = Y ; X[K] = N ; X[...] = Y ; X[M] = N ; X[M] = Y[M] ; X[::-1] = X ; X[1:] = X[:-1] ; "
+        "X[K] = Y ; X[K] = N ; X[...] = Y ; X[M] = N ; X[X > 0] = Y[X > 0] ; X[::-1] = X ; X[1:] = X[:-1] ; "
         "X[I] = N ; X[..., L] = Y ; X[Y.argmax() % X.shape[0]] = N ; np.copyto(X, Y, where=M)",
         complex=True,
     ),
@@ -100,11 +100,11 @@ WRITES = [
 ]
 ROUNDED = [
     *rules(
-        "np.exp(X) ; np.tanh(X) ; np.log(X) ; np.sin(X) ; np.arctan2(X, Y) ; 1 / (1 + np.exp(-W)) ; "
-        "X * Y ; X * np.pi ; X * 1.0000001 ; np.sqrt(W * W) ; np.hypot(X, Y) ; abs(X) ** 1.5",
+        "np.exp(X) ; np.tanh(X) ; np.log(X) ; np.sin(X) ; np.arctan2(X, Y) ; 1 / (1 + np.exp(-V)) ; "
+        "X * Y ; X * np.pi ; X * 1.0000001 ; np.sqrt(V * V) ; np.hypot(X, Y) ; abs(X) ** 1.5",
         tolerance=(8, 1e-30),
     ),
-    *rules("np.log(np.exp(W.clip(-60, None)))", tolerance=(8, 1)),
+    *rules("np.log(np.exp(V.clip(-60, None)))", tolerance=(8, 1)),
     *rules("W.mean(R) ; W.var(R) ; W.std(A) ; np.linalg.norm(W, axis=A)", tame=True, tolerance=(512, 1)),
     *rules("X / (Y + 9j) ; abs(X) ; np.exp(X * 0.5j)", tame=True, complex=True, tolerance=(32, 1)),
     # A product with two uses has one value; long sums do not drift; stencils are not multiplied out.
@@ -232,6 +232,7 @@ class Drawer:
             "Z": z,
             # NumPy rounds halves after every step; a kernel does not.
             "W": f"{x}.astype(np.float32)" if example[x].dtype in FLOATS[:2] else x,
+            "V": x if example[x].dtype in FLOATS[2:] else f"{x}.astype(np.float32)",
             "N": draw.choice(["s", "1", "2", "3", "-1", "11", "0.5", "-0.0", "np.float32(2)", "np.int8(3)"]),
             "M": f"({draw.choice([x, y, z])} {draw.choice(['> 0', '< 2', '== 1'])})",
             "K": ", ".join(["..."] * draw.randint(0, 1) + [item() for _ in range(draw.randint(1, max(rank, 1)))]),
@@ -258,15 +259,20 @@ class Drawer:
             return
         if any(each.dtype in COMPLEX for each in operands) and not all(map(is_tame, operands)):
             return
-        is_small = all(each.size <= 1500 for each in operands)
-        if not is_small and re.search(r"@|tensordot|diag\(|pad|tril|\[np\.|\[x|\.\.\., [nx]|take|\.at", text):
-            return  # These may square the number of elements.
-        if not is_small and len({each.shape for each in operands}) > len(self.states):
+        if any(self.may_be_huge(rule, text, state) for state in self.states):
             return
         if family is WRITES:
             self.try_write(rule, text, fillers["X"], operands)
         else:
             self.try_expression(rule, text, operands)
+
+    @staticmethod
+    def may_be_huge(rule, text, state):
+        operands = [state[name] for name in re.findall(r"\bx\d+", text)]
+        largest = max(each.size for each in operands)
+        if re.search(r"@|tensordot|diag\(|pad|tril|take|\b[IL]\b", rule.text) and largest > 1500:
+            return True
+        return math.prod(map(math.prod, {each.shape for each in operands})) > 3 * MAX_ELEMENTS
 
     def try_write(self, rule, text, target, operands):
         dtype = self.states[0][target].dtype
