@@ -109,8 +109,13 @@ class Executable(Runner):
     def source(self, form: str) -> str: ...
     def explain(self) -> str: ...
 
+class Precision(Enum):
+    DECLARED = 0
+    FLOAT64 = 1
+    DISTURBED = 2
+
 class Interpreter(Runner):
-    def __init__(self, graph: Graph, float64: bool = False) -> None: ...
+    def __init__(self, graph: Graph, precision: Precision = ..., seed: int = 0) -> None: ...
 
 class LeafKind(Enum):
     ARRAY = 0

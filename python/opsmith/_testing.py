@@ -7,14 +7,15 @@ from functools import partial
 from typing import Any
 
 from ._calls.kernel import Kernel
-from ._core import Executable, Interpreter, allocator_stats, reset_peak, thread_count
+from ._core import Executable, Interpreter, Precision, allocator_stats, reset_peak, thread_count
 
 __all__ = ["allocator_stats", "for_machine", "interpreted", "reset_peak", "thread_count"]
 
 
 def interpreted(function: Callable[..., Any], *, float64: bool = False) -> Kernel:
     """A kernel that runs on the interpreter and compiles nothing."""
-    return Kernel(function, None, partial(Interpreter, float64=float64))
+    precision = Precision.FLOAT64 if float64 else Precision.DECLARED
+    return Kernel(function, None, partial(Interpreter, precision=precision))
 
 
 def for_machine(function: Callable[..., Any], machine: str) -> Kernel:

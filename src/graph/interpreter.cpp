@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "ir/build.h"
 #include "ir/tape.h"
@@ -50,8 +51,25 @@ struct Context {
   const Graph& graph;
   const opsmith_slot* arguments;
   Precision precision;
+  std::uint64_t seed;
   std::vector<Tensor> tensors;
 };
+
+bool is_inexact(const Operation& operation) {
+  using enum Op;
+  constexpr std::array kOps = {Sqrt, Add, Sub, Mul, Div, Fma, Call};
+  return is_float(operation.result) && std::ranges::find(kOps, operation.op) != kOps.end();
+}
+
+/// `value`, moved by one to two epsilons of `scale`. Equal values move alike, and so stay equal.
+Scalar disturbed(DType dtype, Scalar value, double scale, std::uint64_t seed) {
+  if (!std::isfinite(scale) || scale == 0) return value;
+  std::uint64_t hash = static_cast<std::uint64_t>(value.bits) + seed / 2;
+  for (int round = 0; round < 3; ++round) hash = (hash ^ (hash >> 32)) * 0x9e3779b97f4a7c15;
+  const double epsilons = 1 + std::ldexp(static_cast<double>((hash >> 47) & 0xffff), -16);
+  const double step = epsilons * (dtype == DType::F64 ? 0x1p-52 : 0x1p-23) * scale;
+  return Scalar::of(round_to(dtype, value.real() + ((hash >> 63) == seed % 2 ? step : -step)));
+}
 
 Operation widened(Operation operation) {
   const bool rounds = operation.op == Op::Cast || operation.op == Op::Bitcast;
@@ -116,8 +134,11 @@ class Formula {
         return tensor
             .elements[flat_position(tensor, [&](std::size_t axis) { return arg(axis + 1); })];
       }
-      default: return apply(step.operation, arg(0), arg(1), arg(2));
+      default: break;
     }
+    const Scalar value = apply(step.operation, arg(0), arg(1), arg(2));
+    if (context_.precision != Precision::Disturbed || !is_inexact(step.operation)) return value;
+    return disturbed(step.operation.result, value, value.real(), context_.seed);
   }
 
   const Context& context_;
@@ -128,8 +149,9 @@ class Formula {
 
 class Interpreter {
  public:
-  Interpreter(const Graph& graph, const opsmith_slot* arguments, Precision precision)
-      : context_{graph, arguments, precision, std::vector<Tensor>(graph.size())} {}
+  Interpreter(const Graph& graph, const opsmith_slot* arguments, Precision precision,
+              std::uint64_t seed)
+      : context_{graph, arguments, precision, seed, std::vector<Tensor>(graph.size())} {}
 
   void run() {
     const Graph& graph = context_.graph;
@@ -210,15 +232,23 @@ class Interpreter {
 
   void reduce(const Stage& stage, const Point& extents, Tensor& tensor) {
     const bool sums_floats = stage.combiner == Combiner::Sum && is_float(stage.dtype);
-    const bool rounds = sums_floats && context_.precision == Precision::Declared;
+    const bool rounds = sums_floats && context_.precision != Precision::Float64;
     auto combine_with = combiner_of(stage, sums_floats ? DType::F64 : stage.dtype);
     const Scalar start{identity(*context_.graph.pool, stage.combiner, stage.dtype)->payload};
     Formula term(context_, {stage.value}, stage.axes());
     Point point(extents.size());
     for_each_point(tensor.shape, std::span(point).first(stage.rank), [&] {
       Scalar total = start;
+      double magnitudes = 0;
       for_each_point(std::span(extents).subspan(stage.rank), std::span(point).subspan(stage.rank),
-                     [&] { total = combine_with(total, term.evaluate(point)); });
+                     [&] {
+                       const Scalar value = term.evaluate(point);
+                       total = combine_with(total, value);
+                       if (sums_floats) magnitudes += std::abs(value.real());
+                     });
+      if (context_.precision == Precision::Disturbed) {
+        total = disturbed(stage.dtype, total, 4 * magnitudes, context_.seed);
+      }
       tensor.elements.push_back(rounds ? Scalar::of(round_to(stage.dtype, total.real())) : total);
     });
   }
@@ -252,8 +282,9 @@ class Interpreter {
 
 }  // namespace
 
-void interpret(const Graph& graph, const opsmith_slot* arguments, Precision precision) {
-  Interpreter(graph, arguments, precision).run();
+void interpret(const Graph& graph, const opsmith_slot* arguments, Precision precision,
+               std::uint64_t seed) {
+  Interpreter(graph, arguments, precision, seed).run();
 }
 
 Error index_error(const CheckSite& site, std::int64_t index, std::int64_t extent) {

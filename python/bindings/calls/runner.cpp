@@ -50,16 +50,16 @@ class Compiled final : public Runner {
 // Keeps the GIL, which is all that guards the graph's pool of expressions.
 class Interpreted final : public Runner {
  public:
-  Interpreted(nb::object builder, bool float64)
-      : Runner(std::move(builder)),
-        precision_(float64 ? Precision::Float64 : Precision::Declared) {}
+  Interpreted(nb::object builder, Precision precision, std::uint64_t seed)
+      : Runner(std::move(builder)), precision_(precision), seed_(seed) {}
 
   void run(const opsmith_slot* arguments) const override {
-    interpret(graph_of(graph()), arguments, precision_);
+    interpret(graph_of(graph()), arguments, precision_, seed_);
   }
 
  private:
   Precision precision_;
+  std::uint64_t seed_;
 };
 
 }  // namespace
@@ -72,8 +72,13 @@ void bind_runners(nb::module_& module) {
       .def("source", [](const Compiled& self,
                         std::string_view form) { return self.executable().source(form); })
       .def("explain", [](const Compiled& self) { return self.executable().explain(); });
+  nb::enum_<Precision>(module, "Precision")
+      .value("DECLARED", Precision::Declared)
+      .value("FLOAT64", Precision::Float64)
+      .value("DISTURBED", Precision::Disturbed);
   nb::class_<Interpreted, Runner>(module, "Interpreter")
-      .def(nb::init<nb::object, bool>(), "graph"_a, "float64"_a = false);
+      .def(nb::init<nb::object, Precision, std::uint64_t>(), "graph"_a,
+           "precision"_a = Precision::Declared, "seed"_a = 0);
 
   nb::class_<AllocatorStats>(module, "AllocatorStats")
       .def_ro("live_bytes", &AllocatorStats::live_bytes)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _core
-from .._core import Interpreter, LeafKind, Recording, Runner
+from .._core import Interpreter, LeafKind, Precision, Recording, Runner
 from .._tracing import error
 from . import trees
 from .cache import Cache
@@ -18,9 +18,8 @@ from .specialise import Call
 
 #: A float may differ from the interpreter's by this many units in the last place.
 ULPS = 16
-#: If it differs by more, the interpreter is run on inputs that are disturbed by up to this many.
-DISTURBANCE_ULPS = 8
-DISTURBED_RUNS = 8
+#: If it differs by more, the interpreter is run with its rounding disturbed, up to this many times.
+DISTURBED_RUNS = 16
 #: The kernel may then be off by this multiple of the most that those runs were.
 SENSITIVITY_MARGIN = 4
 
@@ -31,7 +30,7 @@ def verify(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> None:
     """Raises AssertionError unless a kernel gives what the float64 interpreter gives.
 
     Results and updated arrays are compared, and the real arguments are left as they are. A value
-    may differ by rounding, and by as much more as rounding its inputs would move it.
+    may differ by rounding, and by as much more as other roundings on the way would move it.
     """
     if isinstance(function, BoundKernel):
         verify(function.func, *function.args, *args, **kwargs)
@@ -39,9 +38,10 @@ def verify(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> None:
     cache = function if isinstance(function, Cache) else kernel(function)
     call = Call(*cache._normalise(args, kwargs))
     variant, _ = cache._variant_for(call)
+    graph = variant.runner.graph
     written = [write for write in variant.plan.writes if write.is_direct]
 
-    def run(runner: Runner, rng: np.random.Generator | None = None) -> Values:
+    def run(runner: Runner) -> Values:
         recording = Recording(*call)
         if cache._find(recording) is not variant:
             raise error(
@@ -49,29 +49,26 @@ def verify(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> None:
                 "what the kernel captures changed while it was being verified",
                 "verify it while nothing else changes those values",
             )
-        copies = _substitute_copies(recording, rng)
+        copies = _substitute_copies(recording)
         result = trees.named_leaves(variant.run(recording, runner), "result")
         values = {**result, **{f"'{write.name}'": copies[write.leaf] for write in written}}
         arrays = {name: np.asarray(value) for name, value in values.items()}
         return {name: a for name, a in arrays.items() if _core.is_supported_dtype(a.dtype)}
 
     def other_opinions() -> Iterator[Values]:
-        declared = Interpreter(variant.runner.graph, float64=False)
-        yield run(declared)
+        yield run(Interpreter(graph, Precision.DECLARED))
         for seed in range(DISTURBED_RUNS):
             try:
-                yield run(declared, np.random.default_rng(seed))
-            except IndexError:  # An index that is computed from floats has moved out of range.
+                yield run(Interpreter(graph, Precision.DISTURBED, seed))
+            except (IndexError, ValueError):  # A check on a computed value now fails.
                 continue
 
     with np.errstate(all="ignore"):
-        got, exact = run(variant.runner), run(Interpreter(variant.runner.graph, float64=True))
+        got, exact = run(variant.runner), run(Interpreter(graph, Precision.FLOAT64))
         _compare(cache._function.name, got, exact, other_opinions())
 
 
-def _substitute_copies(
-    recording: Recording, rng: np.random.Generator | None
-) -> dict[int, NDArray[Any]]:
+def _substitute_copies(recording: Recording) -> dict[int, NDArray[Any]]:
     """Gives the call copies of its arrays, which have the same strides and overlap as they do."""
     leaves = {index: recording.leaf(index) for index in range(len(recording))}
     arrays = {index: leaf[3] for index, leaf in leaves.items() if leaf[0] is LeafKind.ARRAY}
@@ -89,7 +86,7 @@ def _substitute_copies(
             array = arrays[index]
             offset = array.ctypes.data - begin if array.size else 0
             copies[index] = np.ndarray(array.shape, array.dtype, memory, offset, array.strides)
-            copies[index][...] = array if rng is None else _disturbed(array, rng)
+            copies[index][...] = array
             recording.substitute(index, copies[index])
     return copies
 
@@ -99,15 +96,6 @@ def _epsilon(dtype: np.dtype[Any]) -> float:
     if dtype.name == "bfloat16":
         return 2.0**-7
     return float(np.finfo(dtype).eps) if dtype.kind in "fc" else 0.0
-
-
-def _disturbed(array: NDArray[Any], rng: np.random.Generator) -> NDArray[Any]:
-    if not (epsilon := _epsilon(array.dtype)):
-        return array
-    ulps = 1 if array.itemsize == 2 else DISTURBANCE_ULPS  # Half types are computed in float32.
-    moved = _widened(array) * (1 + rng.uniform(-ulps, ulps, array.shape) * epsilon)
-    disturbed = moved.astype(array.dtype)
-    return np.where(np.isfinite(disturbed), disturbed, array)
 
 
 def _widened(array: NDArray[Any]) -> NDArray[Any]:

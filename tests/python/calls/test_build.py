@@ -140,6 +140,8 @@ def test_verify_notices_wrong_booleans_nans_sums_and_updates(function, wrong):
         lambda x: (x * 0.1 * 10 > x, np.floor(x * 1e4), (x * 1e4).astype(np.int32)),
         lambda x: np.log(np.exp(x * 40)),
         lambda x: np.tanh(x) - x,
+        lambda x: ((x + 100).var(0), x @ x.T, x.cumsum(), (1 + x / 100).prod(1)),
+        lambda x: (np.exp(np.log(abs(x))) > abs(x), (np.sin(x) ** 2 + np.cos(x) ** 2).argmax(1)),
     ],
 )
 def test_verify_allows_for_rounding(function, dtype):
