@@ -54,12 +54,17 @@ Text node_text(Expr e, const std::vector<Text>& operands,
   std::vector<std::string_view> args;
   args.reserve(operands.size());
   for (const Text& operand : operands) args.push_back(operand.text);
+  if (e.op() == Op::Mul && e.dtype() == DType::Index && e.arg(1).as_int().value_or(0) < 0) {
+    const std::string factor = e.arg(1).is(-1) ? "" : " * " + operands[1].text.substr(1);
+    return {fmt::format("-{}{}", operands[0].text, factor), 5};
+  }
   if (const auto infix = infix_of(e.op())) {
     const auto side = [&](const Text& operand, int least) {
       return operand.precedence >= least ? operand.text : fmt::format("({})", operand.text);
     };
-    const bool subtracts = e.op() == Op::Add && e.arg(1).as_int() < 0 && e.arg(1).as_int();
-    const std::string right = side(operands[1], infix->precedence + 1).substr(subtracts ? 1 : 0);
+    std::string right = side(operands[1], infix->precedence + 1);
+    const bool subtracts = e.op() == Op::Add && right.starts_with('-');
+    if (subtracts) right.erase(0, 1);
     return {fmt::format("{} {} {}", side(operands[0], infix->precedence),
                         subtracts ? "-" : infix->symbol, right),
             infix->precedence};

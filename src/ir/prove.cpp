@@ -6,6 +6,16 @@
 namespace opsmith {
 namespace {
 
+/// Whether a * b + c has coefficients far from wrapping, which a proof must not let them do.
+bool stays_exact(const Polynomial& a, const Polynomial& b, const Polynomial& c) {
+  const auto magnitude = [](const Polynomial& p) {
+    double total = 0;
+    for (const auto& term : p.terms()) total += std::abs(static_cast<double>(term.second));
+    return total;
+  };
+  return magnitude(a) * magnitude(b) + magnitude(c) < 0x1p61;
+}
+
 /// Eliminates atoms, newest first, by putting in their place the bound that makes the polynomial
 /// least. An atom's bounds mention only older atoms, so this ends.
 class Prover {
@@ -29,18 +39,10 @@ class Prover {
     return newest;
   }
 
-  static double magnitude(const Polynomial& p) {
-    double total = 0;
-    for (const auto& term : p.terms()) total += std::abs(static_cast<double>(term.second));
-    return total;
-  }
-
   /// Whether slope * atom + rest >= 0 with the atom at its upper or its lower bound.
   bool at_bound(Expr atom, const Polynomial& slope, const Polynomial& rest, bool upper) {
     const auto at = [&](const Polynomial& value) {
-      // Coefficients wrap, and the product of two sizes' limits would.
-      const bool fits = magnitude(slope) * magnitude(value) + magnitude(rest) < 0x1p62;
-      return fits && nonnegative(slope * value + rest);
+      return stays_exact(slope, value, rest) && nonnegative(slope * value + rest);
     };
     const auto arg = [&](int position) { return Polynomial(atom.arg(position)); };
     const std::int64_t constant = upper ? atom->range.max : atom->range.min;
@@ -72,15 +74,10 @@ class Prover {
   /// negative, which gains the slack that rounding needs.
   bool quotient_at_bound(const Polynomial& x, const Polynomial& d, const Polynomial& slope,
                          const Polynomial& rest, bool upper) {
-    constexpr std::int64_t kSafeToScale = std::int64_t{1} << 31;
-    const auto small = [](const Polynomial& p) {
-      return std::ranges::all_of(p.terms(), [](const auto& term) {
-        return Interval::point(term.second).within(-kSafeToScale, kSafeToScale);
-      });
-    };
-    if (!small(d) || !small(rest) || !small(x) || !small(slope) || !nonnegative(d - 1))
+    const Polynomial bound = upper ? x : x - d + 1;
+    if (!stays_exact(slope, bound, d) || !stays_exact(d, rest, d) || !nonnegative(d - 1))
       return false;
-    return nonnegative(slope * (upper ? x : x - d + 1) + d * rest + d - 1);
+    return nonnegative(slope * bound + d * rest + d - 1);
   }
 
   int steps_left_ = 96;

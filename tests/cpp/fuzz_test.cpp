@@ -1,0 +1,85 @@
+// Random graphs under the planner's schedule and under random ones, against the interpreter.
+// OPSMITH_FUZZ_SEED and OPSMITH_FUZZ_COUNT choose the cases; a count of 1 prints its kernel.
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <iostream>
+
+#include "compile.h"
+#include "graph/interpreter.h"
+#include "random_kernel.h"
+
+namespace opsmith::testing {
+namespace {
+
+std::uint64_t setting(const char* name, std::uint64_t otherwise) {
+  const char* text = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
+  return text != nullptr ? std::stoull(text) : otherwise;
+}
+
+/// The host, or a lesser machine that it can stand in for. Tiny caches make small arrays tile.
+Machine random_machine(Random& random) {
+  Machine machine = machine_named(random.among<std::string>({"x86-64-v2", "x86-64-v3"}));
+  if (!runs_on_host(machine) || random.one_in(2)) machine = host_machine();
+  if (random.one_in(2)) {
+    machine.l1_bytes = 1 << 9;
+    machine.l2_bytes = 1 << 13;
+    machine.last_level_bytes = 1 << 15;
+  }
+  return machine;
+}
+
+bool raises_index_error(const auto& run) {
+  try {
+    run();
+    return false;
+  } catch (const Error& error) {
+    if (error.kind() != Error::Kind::Index) throw;
+    return true;
+  }
+}
+
+void compare_with_interpreter(std::uint64_t seed, bool plans) {
+  Random random(seed);
+  const RandomKernel kernel = random_kernel(random);
+  const Machine machine = random_machine(random);
+  const Graph prepared = prepare(kernel.graph, machine);
+  const Executable executable(
+      kernel.graph, machine,
+      plans ? std::nullopt : std::optional(random_schedule(prepared, random)));
+  if (setting("OPSMITH_FUZZ_COUNT", 0) == 1) {
+    std::cerr << executable.source("graph") << executable.explain() << executable.source("loops");
+  }
+  const Arguments expected(kernel, seed);
+  const Arguments actual(kernel, seed);
+  const bool has_bad_index = raises_index_error([&] { interpret(prepared, expected.slots()); });
+  const bool reports_bad_index = raises_index_error([&] { executable.run(actual.slots()); });
+  // An index whose value is never used may go unchecked.
+  if (has_bad_index) return;
+  ASSERT_FALSE(reports_bad_index);
+  for (const Stage& stage : kernel.graph.stages) {
+    if (stage.slot < 0) continue;
+    const std::vector<std::string> wanted = expected.elements(stage);
+    const std::vector<std::string> got = actual.elements(stage);
+    const auto [right, wrong] = std::ranges::mismatch(wanted, got);
+    ASSERT_TRUE(right == wanted.end()) << "element " << right - wanted.begin() << " of argument "
+                                       << stage.slot << " is " << *wrong << ", not " << *right;
+  }
+}
+
+void fuzz(bool plans) {
+  const std::uint64_t first = setting("OPSMITH_FUZZ_SEED", 0);
+  const std::uint64_t count = setting("OPSMITH_FUZZ_COUNT", 400);
+  for (std::uint64_t seed = first; seed < first + count && !::testing::Test::HasFailure(); ++seed) {
+    SCOPED_TRACE("OPSMITH_FUZZ_SEED=" + std::to_string(seed));
+    EXPECT_NO_THROW(compare_with_interpreter(seed, plans));
+  }
+}
+
+TEST(Fuzz, PlannedSchedules) { fuzz(true); }
+
+TEST(Fuzz, RandomSchedules) { fuzz(false); }
+
+}  // namespace
+}  // namespace opsmith::testing
