@@ -13,7 +13,7 @@ using llvm::Value;
 const llvm::Align kUnaligned(1);
 /// Up to this stride, loading the gaps too is faster than loading each lane.
 constexpr int kWidestLoadedStride = 4;
-constexpr int kSpareBytes = 64 * 8 * kWidestLoadedStride;
+constexpr int kSpareBytes = 256 * 8 * kWidestLoadedStride;  // The most lanes, of the widest type.
 
 template <typename Instruction>
 Instruction* tagged(Instruction* instruction, const MemoryAccess& access) {

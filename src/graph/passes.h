@@ -32,8 +32,8 @@ struct Copy {
   bool operator==(const Copy&) const = default;
 };
 
-/// Whether copying what `read` touches takes no more room than the stage it reads.
-bool can_copy(const Stage& reader, Expr read);
+/// Whether what `read` touches can be copied, in no more room than the stage that it reads.
+bool can_copy(const Graph& graph, const Stage& reader, Expr read);
 
 /// Inserts the copies, each just before its reader, and lists their new numbers in `inserted`. The
 /// dense axis is the last of each.

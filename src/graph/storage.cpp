@@ -97,12 +97,14 @@ Graph protect_updates(Graph graph) {
   return graph;
 }
 
-bool can_copy(const Stage& reader, Expr read) {
+bool can_copy(const Graph& graph, const Stage& reader, Expr read) {
   if (reader.kind == StageKind::Scatter || !read.arg(0).is(1)) return false;
+  // A read may owe its safety to an empty axis that it does not use, and that its copy would lack.
+  if (!graph.is_always_in_range(read)) return false;
   const Exprs axes = reader.axes();
   return std::ranges::all_of(indices_of(read), [&](Expr index) {
     const auto moves_it = [&](Expr axis) { return depends_on(index, axis); };
-    return !contains(index, kHasRead | kHasCheck) && std::ranges::count_if(axes, moves_it) <= 1;
+    return !contains(index, kHasRead) && std::ranges::count_if(axes, moves_it) <= 1;
   });
 }
 

@@ -299,7 +299,9 @@ class NestEmitter {
     };
     const bool is_known = count.as_int().has_value();
     const bool masks_tail = lanes > 1 && (is_known || can_mask(effects));
-    if (level.unroll > 1 && lanes == level.lanes) cover(lanes, level.unroll, false);
+    // LLVM splits a wide vector into registers op by op, which interleaves their chains of latency.
+    if (level.unroll > 1 && lanes > 1) cover(lanes * level.unroll, 1, false);
+    if (level.unroll > 1 && level.lanes == 1) cover(1, level.unroll, false);
     if (is_known || !masks_tail || level.unroll == 1) cover(lanes, 1, false);
     if (lanes > 1) cover(masks_tail && !(count - done).is(1) ? lanes : 1, 1, masks_tail);
   }

@@ -321,6 +321,8 @@ class GroupLowering {
       const bool is_empty =
           std::ranges::any_of(stage.shape(), [](Expr extent) { return extent.is(0); });
       if (is_empty && stage.kind != StageKind::Scatter) continue;
+      // A scatter into nothing still checks its targets, and its strides may all be zero.
+      if (is_empty && nest.vector_loop >= 0) loops.levels[nest.vector_loop].lanes = 1;
       if (stage.kind == StageKind::Scatter) {
         fill(
             state_.placements[id], {ranges.begin(), ranges.begin() + stage.rank},

@@ -24,15 +24,28 @@ Expr first_lanes(Expr count, int lanes) {
             cast(DType::I32, count));
 }
 
-Expr horizontal(Combiner combiner, Expr vector) {
-  while (vector.lanes() > 1) {
-    std::vector<int> low(vector.lanes() / 2);
-    std::vector<int> high(low.size());
-    std::iota(low.begin(), low.end(), 0);
-    std::iota(high.begin(), high.end(), vector.lanes() / 2);
-    vector = combine(combiner, pick_lanes(vector, vector, low), pick_lanes(vector, vector, high));
+Expr slice_lanes(Expr vector, int first, int count) {
+  if (count == vector.lanes()) return vector;
+  std::vector<int> positions(count);
+  std::iota(positions.begin(), positions.end(), first);
+  return pick_lanes(vector, vector, positions);
+}
+
+/// Combines halves of a vector until `width` lanes are left.
+Expr fold(Combiner combiner, Expr vector, int width) {
+  for (int half = vector.lanes() / 2; half >= width; half /= 2) {
+    vector = combine(combiner, slice_lanes(vector, 0, half), slice_lanes(vector, half, half));
   }
   return vector;
+}
+
+/// The same for a sum of products.
+Expr fold_products(Expr a, Expr b, int width) {
+  Expr total = slice_lanes(a, 0, width) * slice_lanes(b, 0, width);
+  for (int first = width; first < a.lanes(); first += width) {
+    total = fma(slice_lanes(a, first, width), slice_lanes(b, first, width), total);
+  }
+  return total;
 }
 
 /// Swaps ever smaller blocks across the diagonal of a square.
@@ -195,7 +208,10 @@ Store Vectoriser::reduce(const Effect& effect, Expr offset) {
 
   Expr counts = masked(pool.boolean(true));
   if (term.lanes() > width) {
-    term = horizontal(effect.combiner, select(counts, term, neutral));
+    term = select(counts, term, neutral);
+    const bool fuses = effect.fuses_product && term.op() == Op::Mul && width > 1;
+    term =
+        fuses ? fold_products(term.arg(0), term.arg(1), width) : fold(effect.combiner, term, width);
     counts = pool.boolean(true);
   }
   if (term.lanes() < width) counts = first_lanes(pool.index(1), width);

@@ -101,7 +101,7 @@ Group form_nests(const PlanningContext& context, std::span<const StageId> stages
     nest.members.push_back(member);
     instructions[home] += loops.instructions;
     nest.lanes = std::min(nest.lanes, loops.nest.lanes);
-    nest.vectors = std::min({nest.vectors, loops.nest.vectors, instructions[home] > 64 ? 1 : 4});
+    nest.vectors = std::min({nest.vectors, loops.nest.vectors, instructions[home] > 160 ? 1 : 4});
   }
   return group;
 }

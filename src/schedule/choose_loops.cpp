@@ -59,7 +59,8 @@ class LoopChoice {
  public:
   LoopChoice(const Dependences& dependences, const Sizes& sizes, const Machine& machine,
              const std::vector<Strides>& layouts, StageId id)
-      : stage_(dependences.graph()[id]),
+      : graph_(dependences.graph()),
+        stage_(graph_[id]),
         accesses_(dependences.accesses(id)),
         machine_(machine),
         axes_(loop_axes(stage_)),
@@ -68,7 +69,7 @@ class LoopChoice {
     for (Expr extent : stage_.extents) extents_.push_back(sizes.of(extent));
     for (const int axis : axes_) points_ *= extents_[axis];
     for (const Access& access : accesses_) {
-      const double size = sizes.of(dependences.graph()[access.source].shape());
+      const double size = sizes.of(graph_[access.source].shape());
       plan_.traversals.push_back(traverse(access.source, access.read.dtype(),
                                           indices_of(access.read), layouts[access.source], size));
     }
@@ -160,7 +161,7 @@ class LoopChoice {
     const bool is_transposed =
         step >= kCacheLine && points_ >= 4096 && dense_axis(read, lanes_) >= 0;
     return (is_reused || is_transposed) && points_ >= 4096 &&
-           can_copy(stage_, accesses_[number].read);
+           can_copy(graph_, stage_, accesses_[number].read);
   }
 
   /// The length of the loop over `axis` once the axes that continue it in memory are merged in.
@@ -273,11 +274,9 @@ class LoopChoice {
     Nest& nest = plan_.nest;
     const bool holds_totals = is_reduced(order().back());
     const double instructions = plan_.instructions;
-    if (holds_totals || stage_.kind == StageKind::Scan) {
-      nest.vectors = instructions <= 12 ? 4 : (instructions <= 48 ? 2 : 1);
-    } else {
-      nest.vectors = instructions <= 48 ? 2 : 1;
-    }
+    // Long chains of arithmetic need others to overlap with, as much as totals do.
+    const bool is_chained = holds_totals || stage_.kind == StageKind::Scan || arithmetic_ >= 12;
+    nest.vectors = instructions > 160 ? 1 : (is_chained && instructions <= 64 ? 4 : 2);
     if (points_ < 4096) nest.vectors = 1;
     if (!holds_totals || is_reduced(vector_axis) || instructions > 12 || points_ < 4096) return;
 
@@ -295,6 +294,7 @@ class LoopChoice {
     nest.vectors = machine_.vector_registers / 8;
   }
 
+  const Graph& graph_;
   const Stage& stage_;
   const std::vector<Access>& accesses_;
   const Machine& machine_;

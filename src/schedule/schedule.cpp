@@ -12,7 +12,8 @@ namespace opsmith {
 namespace {
 
 constexpr int kMostLanes = 64;
-constexpr int kMostCopiesOfBody = 64;
+constexpr int kMostVectors = 4;
+constexpr int kMostJam = 32;
 constexpr std::int64_t kLargestTile = std::int64_t{1} << 40;
 constexpr std::int64_t kMostParts = 4096;
 
@@ -115,9 +116,13 @@ class LegalityCheck {
                nest.jam_loop == -1 ? nest.jam == 1
                                    : is_free(nest.jam_loop) && nest.jam_loop != nest.vector_loop,
                "cannot interleave the trips of that loop");
-    require(is_in(nest.lanes, 1, kMostLanes + 1) && std::has_single_bit<unsigned>(nest.lanes) &&
-                nest.vectors >= 1 && is_in(nest.jam, 1, kMostCopiesOfBody / nest.vectors + 1),
-            "a vector or an unrolled loop is too wide");
+    const auto is_width = [](int count, int most) {
+      return count <= most && std::has_single_bit<unsigned>(count);
+    };
+    require(nest.lanes > 0 && is_width(nest.lanes, kMostLanes) && nest.vectors > 0 &&
+                is_width(nest.vectors, kMostVectors),
+            "lanes and vectors must be small powers of two");
+    require(is_in(nest.jam, 1, kMostJam + 1), "too many trips are interleaved");
   }
 
   const Graph& graph_;
@@ -146,7 +151,7 @@ Graph scheduled_graph(const Graph& graph, const Schedule& schedule) {
     require(is_in(copy.stage, 0, fused.size()), "a stage does not exist");
     const Stage& reader = fused[copy.stage];
     const Exprs reads = reads_of(reader);
-    require(is_in(copy.read, 0, std::ssize(reads)) && can_copy(reader, reads[copy.read]) &&
+    require(is_in(copy.read, 0, std::ssize(reads)) && can_copy(fused, reader, reads[copy.read]) &&
                 position_in(loop_axes(reader), copy.axis) >= 0,
             "a read cannot be copied");
   }

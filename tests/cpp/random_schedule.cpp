@@ -12,7 +12,8 @@ std::vector<Copy> random_copies(const Graph& fused, Random& random) {
   for (StageId id = 0; id < fused.size(); ++id) {
     const Exprs reads = reads_of(fused[id]);
     for (int read = 0; read < std::ssize(reads); ++read) {
-      if (loop_axes(fused[id]).empty() || !can_copy(fused[id], reads[read]) || !random.one_in(6))
+      if (loop_axes(fused[id]).empty() || !can_copy(fused, fused[id], reads[read]) ||
+          !random.one_in(6))
         continue;
       copies.push_back({id, read, random.among(loop_axes(fused[id]))});
     }
@@ -39,7 +40,7 @@ Nest random_nest(const Stage& stage, StageId id, Random& random) {
   if (!free_loops.empty() && !random.one_in(6)) {
     nest.vector_loop = free_loops.back();
     nest.lanes = random.among<int>({2, 4, 4, 8, 8, 16});
-    nest.vectors = random.among<int>({1, 1, 2, 3});
+    nest.vectors = random.among<int>({1, 1, 2, 4});
     free_loops.pop_back();
   }
   if (!free_loops.empty() && random.one_in(4)) {
