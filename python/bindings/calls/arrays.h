@@ -1,6 +1,7 @@
 // Making ndarrays, and judging where they lie in memory.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 
@@ -35,6 +36,23 @@ struct Bounds {
 
 /// Those of an empty array meet nothing.
 Bounds bounds_of(nb::handle array);
+
+struct Place {
+  Bounds bounds;
+  int id = 0;
+};
+
+/// Whether `holds(id, id)` for every two places that meet. Reorders them.
+template <typename Predicate>
+bool all_meeting_pairs(std::span<Place> places, const Predicate& holds) {
+  std::ranges::sort(places, {}, [](const Place& place) { return place.bounds.begin; });
+  for (auto low = places.begin(); low != places.end(); ++low) {
+    for (auto high = low + 1; high != places.end() && low->bounds.meets(high->bounds); ++high) {
+      if (!holds(low->id, high->id)) return false;
+    }
+  }
+  return true;
+}
 
 /// Whether two arrays are the same elements in the same arrangement.
 bool is_same_view(nb::handle a, nb::handle b);

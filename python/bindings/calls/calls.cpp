@@ -42,6 +42,18 @@ void bind_arrays(nb::module_& module) {
     const Bounds bounds = bounds_of(checked_array(array));
     return nb::make_tuple(bounds.begin, bounds.end);
   });
+  module.def("meeting_pairs", [](const nb::list& arrays) {
+    std::vector<Place> places;
+    for (const nb::handle array : arrays) {
+      places.push_back({bounds_of(checked_array(array)), static_cast<int>(places.size())});
+    }
+    nb::list pairs;
+    all_meeting_pairs(places, [&](int a, int b) {
+      pairs.append(nb::make_tuple(a, b));
+      return true;
+    });
+    return pairs;
+  });
   module.def("is_same_view", [](nb::handle a, nb::handle b) {
     return is_same_view(checked_array(a), checked_array(b));
   });

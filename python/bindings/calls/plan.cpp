@@ -20,12 +20,6 @@ class Fields {
   std::size_t next_ = 0;
 };
 
-std::vector<int> read_indices(nb::handle items) {
-  std::vector<int> indices;
-  for (const nb::handle item : items) indices.push_back(nb::cast<int>(item));
-  return indices;
-}
-
 }  // namespace
 
 Plan::Plan(nb::handle description)
@@ -52,8 +46,10 @@ Plan::Plan(nb::handle description)
   }
   for (Fields& f : rows("ties")) ties.push_back({f.index(), f.index(), f.number()});
   for (Fields& f : rows("writes")) {
-    writes.push_back({f.index(), f.flag(), f.flag(), read_indices(f.object())});
+    writes.push_back({f.index(), f.flag(), f.flag(), f.index()});
   }
+  for (const nb::handle use : description.attr("last_uses"))
+    last_uses.push_back(nb::cast<int>(use));
   for (Fields& f : rows("arrays")) {
     arrays.push_back({f.index(), f.index(), f.object(), f.index(), f.index()});
   }

@@ -52,7 +52,7 @@ struct Plan {
     int leaf;
     bool is_direct;
     bool covers_gaps;
-    std::vector<int> hazards;
+    int first_write;
   };
   struct NewArray {
     int slot;
@@ -83,6 +83,7 @@ struct Plan {
   std::vector<Table> tables;
   std::vector<Tie> ties;
   std::vector<Write> writes;
+  std::vector<int> last_uses;
   std::vector<NewArray> arrays;
   std::vector<Output> outputs;
   nb::handle tree;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -200,15 +201,16 @@ bool Signature::add_array(nb::handle value, nb::handle array, nb::handle adopted
   leaves.back().array = nb::borrow(array);
   leaves.back().adopted = nb::borrow(adopted);
 
-  numbers.push_back({word_for(PyArray_DATA(fields))});
-  bool empty = false;
+  const std::span shape(PyArray_DIMS(fields), rank);
+  const bool is_empty = std::ranges::find(shape, 0) != shape.end();
+  numbers.resize(numbers.size() + 1 + (2 * shape.size()));
+  Number* own_numbers = &numbers[leaves.back().first_number];
+  own_numbers[0].value = word_for(PyArray_DATA(fields));
   for (int axis = 0; axis < rank; ++axis) {
-    numbers.push_back({PyArray_DIM(fields, axis)});
-    empty = empty || PyArray_DIM(fields, axis) == 0;
-  }
-  for (int axis = 0; axis < rank; ++axis) {
-    const bool matters = !empty && PyArray_DIM(fields, axis) > 1;
-    numbers.push_back({matters ? PyArray_STRIDE(fields, axis) : 0, matters});
+    own_numbers[1 + axis].value = shape[axis];
+    Number& stride = own_numbers[1 + rank + axis];
+    stride.matters = !is_empty && shape[axis] > 1;
+    stride.value = stride.matters ? PyArray_STRIDE(fields, axis) : 0;
   }
   return true;
 }

@@ -147,38 +147,46 @@ bool Variant::bind(Frame& frame) const {
 bool Variant::separate_writes(Signature& signature) const {
   const std::span<const Leaf> leaves = signature.leaves;
   const auto address = [&](int leaf) { return signature.numbers[leaves[leaf].first_number].value; };
-  struct Place {
-    Bounds bounds;
+  struct Role {
     int group = 0;
+    const Plan::Write* write = nullptr;
     bool is_in_the_way = false;
   };
-  std::pmr::vector<Place> places(leaves.size(), signature.memory());
   const int count = static_cast<int>(leaves.size());
+  std::pmr::vector<Role> roles(count, signature.memory());
+  std::pmr::vector<Place> places(signature.memory());
+  places.reserve(count);
   for (int leaf = 0; leaf < count; ++leaf) {
-    if (leaves[leaf].kind == LeafKind::Array) places[leaf] = {bounds_of(leaves[leaf].array), leaf};
+    roles[leaf].group = leaf;
+    if (leaves[leaf].kind == LeafKind::Array)
+      places.push_back({bounds_of(leaves[leaf].array), leaf});
   }
   for (const auto& [leaf, anchor, offset] : plan_.ties) {
     if (address(leaf) - address(anchor) != offset) return false;
-    places[leaf].group = anchor;
+    roles[leaf].group = anchor;
   }
   for (const Plan::Write& write : plan_.writes) {
     const nb::handle target = leaves[write.leaf].array;
     if (write.is_direct && (!PyArray_ISWRITEABLE(as_array(target)) || may_overlap_itself(target))) {
       return false;
     }
-    const Place& written = places[write.leaf];
-    for (int other = 0; other < count; ++other) {
-      if (!written.bounds.meets(places[other].bounds) || written.group == places[other].group) {
-        continue;
-      }
-      if (write.covers_gaps || is_same_view(target, leaves[other].array)) return false;
-      if (!may_share_elements(target, leaves[other].array)) continue;
-      if (std::ranges::binary_search(write.hazards, other)) return false;
-      places[other].is_in_the_way = true;
-    }
+    roles[write.leaf].write = &write;
+  }
+
+  const auto can_separate = [&](int target, int other) {
+    const Plan::Write* write = roles[target].write;
+    if (write == nullptr || roles[target].group == roles[other].group) return true;
+    if (write->covers_gaps || is_same_view(leaves[target].array, leaves[other].array)) return false;
+    if (!may_share_elements(leaves[target].array, leaves[other].array)) return true;
+    roles[other].is_in_the_way = true;
+    return roles[other].write == nullptr && plan_.last_uses[other] <= write->first_write;
+  };
+  if (!all_meeting_pairs(places,
+                         [&](int a, int b) { return can_separate(a, b) && can_separate(b, a); })) {
+    return false;
   }
   for (int leaf = 0; leaf < count; ++leaf) {
-    if (places[leaf].is_in_the_way) signature.redirect(leaf, copy_with_strides(leaves[leaf].array));
+    if (roles[leaf].is_in_the_way) signature.redirect(leaf, copy_with_strides(leaves[leaf].array));
   }
   return true;
 }

@@ -11,7 +11,7 @@ from .._core import MAX_SYMBOLIC_SIZE, Recording
 from .._tracing import Array, Size, SymbolicInt, Trace, error
 from .history import Key
 from .numbers import Numbers, Policy, Source
-from .overlap import Operand, Sharing, Span, is_hazard
+from .overlap import Operand, Sharing, Span
 from .plan import Plan, Write
 
 #: Sizes that turn symbolic in a call on smaller arrays than this are tuned as if they were not.
@@ -173,15 +173,11 @@ class Inputs:
         plan.slot_count = trace.graph.slot_count
         plan.tables = list(trace.constants)
         self.numbers.complete_plan()
-        plan.writes = [
-            Write(
-                operand.leaf,
-                operand.name in self._sharing.written,
-                self._sharing.span_of(operand.array) is not None,
-                sorted(other.leaf for other in self.operands if is_hazard(trace, operand, other)),
-                operand.name,
-            )
-            for operand in self.operands
-            if trace.is_written(operand.tracer)
-        ]
+        plan.last_uses = [0] * len(self._recording)
+        for leaf, name, array, tracer in self.operands:
+            plan.last_uses[leaf] = tracer.buffer.last_use
+            if (first_write := tracer.buffer.first_write) is not None:
+                covers_gaps = self._sharing.span_of(array) is not None
+                is_direct = name in self._sharing.written
+                plan.writes.append(Write(leaf, is_direct, covers_gaps, first_write, name))
         return plan

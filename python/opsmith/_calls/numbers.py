@@ -129,7 +129,7 @@ class Numbers:
     # ---- After the trace
 
     def suspects(self) -> set[Key]:
-        """The guesses to give up after a failed trace: sizes and strides only if there is no other."""
+        """The guesses to give up after a failed trace. Sizes and strides go last."""
         return {key for key in self.guesses if key.role == "number"} or set(self.guesses)
 
     def needed(self) -> set[Key]:

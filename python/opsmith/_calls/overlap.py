@@ -38,7 +38,7 @@ class Span(NamedTuple):
         return begin < self.end and self.begin < end
 
 
-def is_hazard(trace: Trace, written: Operand, other: Operand) -> bool:
+def _is_hazard(trace: Trace, written: Operand, other: Operand) -> bool:
     """Whether a copy of `other`, made before the call, might differ from the real thing."""
     return trace.is_written(other.tracer) or trace.is_used_after_write(other.tracer, written.tracer)
 
@@ -61,25 +61,27 @@ class Sharing:
 
     def learn(self, trace: Trace, operands: Sequence[Operand]) -> bool:
         """Returns whether the trace has to be made again."""
-        written = [operand for operand in operands if trace.is_written(operand.tracer)]
         if not self.repeated and not self.spans:
-            self.written = {operand.name for operand in written}
+            self.written = {op.name for op in operands if trace.is_written(op.tracer)}
+        if not self.written:
+            return False
         pairs = [
             (target, other)
-            for target in written
-            if self.span_of(target.array) is None
-            for other in operands
-            if other.tracer is not target.tracer
+            for a, b in _core.meeting_pairs([operand.array for operand in operands])
+            for target, other in ((operands[a], operands[b]), (operands[b], operands[a]))
+            if trace.is_written(target.tracer)
+            and other.tracer is not target.tracer
+            and self.span_of(target.array) is None
             and _core.may_share_elements(target.array, other.array)
         ]
         if same := [a.array for a, b in pairs if _core.is_same_view(a.array, b.array)]:
             self.repeated += same
             return True
-        for target, other in pairs:
-            if is_hazard(trace, target, other):
+        tangled = [target for target, other in pairs if _is_hazard(trace, target, other)]
+        for target in tangled:
+            if self.span_of(target.array) is None:
                 self.spans.append(_common_span(target, operands))
-                return True
-        return False
+        return bool(tangled)
 
 
 def _common_span(target: Operand, operands: Sequence[Operand]) -> Span:

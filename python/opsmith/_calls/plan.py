@@ -23,8 +23,8 @@ class Write(NamedTuple):
     is_direct: bool
     #: Whether the kernel may also store between its elements.
     covers_gaps: bool
-    #: Leaves for which a copy would not do if they overlapped it, in order.
-    hazards: list[int]
+    #: By the trace's clock. A copy will do for an overlapping array that is not used after this.
+    first_write: int
     name: str
 
 
@@ -68,6 +68,8 @@ class Plan:
     #: (leaf, an earlier leaf, how many bytes after that one it must start)
     ties: list[tuple[int, int, int]] = field(default_factory=list)
     writes: list[Write] = field(default_factory=list)
+    #: For each leaf, by the trace's clock.
+    last_uses: list[int] = field(default_factory=list)
     arrays: list[Allocation] = field(default_factory=list)
     #: One for each leaf of `tree`, which has the form of the function's result.
     outputs: list[Output] = field(default_factory=list)

@@ -362,7 +362,7 @@ class Rebinder:
             chosen = [i for i, cell in enumerate(cells) if _contents(cell) is wrapped]
             if not chosen and is_user_function(wrapped):
                 raise RefusedError(
-                    f"wrapped by {function.__globals__['__name__']} in a way that hides what it uses",
+                    f"wrapped by {names['__name__']} in a way that hides what it uses",
                     "call the function that it wraps",
                     NotImplementedError,
                 )

@@ -246,8 +246,9 @@ def test_a_new_lambda_with_the_same_code_compiles_nothing():
 
 def test_numpy_and_math_have_twins_however_they_arrive():
     def formula(xp, x):
-        import numpy
         from math import sqrt
+
+        import numpy
 
         result = xp.zeros(4)
         result[1] = sqrt(x[1]) + math.sqrt(x[0])
@@ -286,7 +287,7 @@ def test_what_is_captured_and_not_used_may_be_anything():
 @pytest.mark.parametrize(
     "draw",
     [
-        lambda: np.random.rand(4),
+        lambda: np.random.rand(4),  # noqa: NPY002
         lambda: random.random(),
         lambda rng=np.random.default_rng(0): rng.random(4),  # noqa: B008
         np.random.rand,

@@ -8,6 +8,7 @@ from numpy.lib.stride_tricks import as_strided
 from numpy.testing import assert_array_equal
 
 import opsmith as om
+from opsmith import _testing
 
 
 def add_into(a, b):
@@ -121,3 +122,23 @@ def test_targets_that_overlap_themselves_are_refused_even_with_symbolic_strides(
         with pytest.raises(ValueError, match="overlap one another"):
             compiled(as_strided(memory, (3, 3), strides), 1.0)
     assert not memory.any()
+
+
+@pytest.mark.filterwarnings("ignore:kernel .* has been compiled")
+def test_random_views_of_one_buffer():
+    def function(a, b, c):
+        before = b + c
+        a += c
+        b[1:] = a[:-1]
+        return before, c * 2
+
+    rng = np.random.default_rng(0)
+    compiled = _testing.interpreted(function)
+    for _ in range(200):
+        parts = list(zip(rng.integers(0, 4, 3) * 5, rng.choice([1, 2, -1], 3), strict=True))
+        memory, reference = np.arange(24), np.arange(24)
+        got, want = (
+            run(*(buffer[start : start + 8][::step][:4] for start, step in parts))
+            for run, buffer in ((compiled, memory), (function, reference))
+        )
+        np.testing.assert_equal((got, memory), (want, reference), err_msg=str(parts))
