@@ -46,9 +46,9 @@ void keep(Vector& value) {
 }  // namespace
 
 /// Reads one aligned buffer and writes another, each at an even pace. Several streams at once keep
-/// more requests in flight than one does.
+/// more requests in flight than one does. Repeats hide the cost of starting the threads.
 extern "C" void stream(const Vector* input, std::int64_t read_bytes, Vector* output,
-                       std::int64_t written_bytes, bool bypass_cache, int threads) {
+                       std::int64_t written_bytes, bool bypass_cache, int threads, int repeats) {
   constexpr std::int64_t kStreams = 4;
   constexpr std::int64_t kVectorsPerStep = 16;
   const std::int64_t reads = read_bytes / std::int64_t{kVectorBytes} / kStreams;
@@ -63,21 +63,23 @@ extern "C" void stream(const Vector* input, std::int64_t read_bytes, Vector* out
     const std::int64_t read_pace = (reads << 24) / steps + 1;
     const std::int64_t write_pace = (writes << 24) / steps + 1;
     Vector value{};
-    for (std::int64_t step = first; step < last; ++step) {
-      const std::int64_t read_end = std::min(reads, (step + 1) * read_pace >> 24);
-      for (std::int64_t i = step * read_pace >> 24; i < read_end; ++i) {
+    for (int repeat = 0; repeat < repeats; ++repeat) {
+      for (std::int64_t step = first; step < last; ++step) {
+        const std::int64_t read_end = std::min(reads, (step + 1) * read_pace >> 24);
+        for (std::int64_t i = step * read_pace >> 24; i < read_end; ++i) {
 #pragma GCC unroll kStreams
-        for (std::int64_t part = 0; part < kStreams; ++part) {
-          value = input[part * reads + i];
-          keep(value);
+          for (std::int64_t part = 0; part < kStreams; ++part) {
+            value = input[part * reads + i];
+            keep(value);
+          }
         }
-      }
-      const std::int64_t write_end = std::min(writes, (step + 1) * write_pace >> 24);
-      for (std::int64_t i = (step * write_pace >> 24) * kStreams; i < write_end * kStreams; ++i) {
-        if (bypass_cache) {
-          store_past_cache(output + i, value);
-        } else {
-          output[i] = value;
+        const std::int64_t write_end = std::min(writes, (step + 1) * write_pace >> 24);
+        for (std::int64_t i = (step * write_pace >> 24) * kStreams; i < write_end * kStreams; ++i) {
+          if (bypass_cache) {
+            store_past_cache(output + i, value);
+          } else {
+            output[i] = value;
+          }
         }
       }
     }

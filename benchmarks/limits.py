@@ -22,6 +22,7 @@ from .workloads import Workload
 from .workloads.workload import results_of
 
 _ALIGNMENT = 64
+_BYTES_PER_RUN = 64 << 20
 
 
 @dataclass(frozen=True)
@@ -69,10 +70,11 @@ class Machine:
         steps = ctypes.c_int64(1_000_000)
         run = partial(self._probes.multiply_add, steps, threads)
         #: float32 operations in a second.
-        self.peak: float = run() / min(timing.median(run, 0.1) for _ in range(3))
+        self.peak: float = run() / timing.best(run, 0.5)
 
     def streaming_time(self, read_bytes: int, written_bytes: int) -> float:
-        """With the best choice of threads and kind of store."""
+        """On all threads, with whichever kind of store is faster."""
+        repeats = max(_BYTES_PER_RUN // (read_bytes + written_bytes), 1)
         source, target = _buffer(read_bytes), _buffer(written_bytes)
         stream = partial(
             self._probes.stream,
@@ -81,11 +83,11 @@ class Machine:
             ctypes.c_void_p(target.ctypes.data),
             ctypes.c_int64(written_bytes),
         )
-        return min(
-            timing.median(partial(stream, ctypes.c_bool(bypass_cache), threads), 0.05)
+        runs = [
+            partial(stream, ctypes.c_bool(bypass_cache), self._threads, repeats)
             for bypass_cache in (False, True)
-            for threads in {1, self._threads}
-        )
+        ]
+        return min(timing.best(run, 0.1) for run in runs) / repeats
 
     def limit(self, needs: Demand) -> tuple[float, str]:
         """The least time, and what sets it."""

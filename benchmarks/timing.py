@@ -12,9 +12,17 @@ def once(call: Callable[[], object]) -> float:
 
 
 def median(call: Callable[[], object], seconds: float = 0.3) -> float:
-    """The median time of as many calls as fit, and of at least five."""
+    return statistics.median(_samples(call, seconds))
+
+
+def best(call: Callable[[], object], seconds: float = 0.3) -> float:
+    return min(_samples(call, seconds))
+
+
+def _samples(call: Callable[[], object], seconds: float) -> list[float]:
+    """The times of as many calls as fit, and of at least five."""
     times: list[float] = []
     deadline = time.perf_counter() + seconds
     while len(times) < 5 or time.perf_counter() < deadline:
         times.append(once(call))
-    return statistics.median(times)
+    return times
