@@ -41,7 +41,9 @@ from .stand_ins import Captured, CapturedClass, side_effect
 active: ContextVar[Rebinder | None] = ContextVar("opsmith_rebinder", default=None)
 
 #: Packages whose code and objects are used as they are.
-_OPAQUE_PACKAGES = frozenset({"numpy", "scipy", "ml_dtypes", "opsmith", "jax", "logging", "_io"})
+_OPAQUE_PACKAGES = frozenset(
+    {"numpy", "scipy", "ml_dtypes", "opsmith", "akg", "jax", "logging", "_io"}
+)
 _STANDARD_LIBRARY = os.path.dirname(os.__file__)
 _RANDOM_MODULES = ("numpy.random", "random", "_random", "secrets")
 _MISSING = object()

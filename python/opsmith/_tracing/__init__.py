@@ -27,7 +27,7 @@ from . import functions as functions  # Registers what it implements.
 from .array import Array
 from .dtypes import lowest
 from .elementwise import math_function
-from .errors import error, user_location
+from .errors import attributed_to, error, user_location
 from .notation import axis, compute, max, min, prod, sum, where
 from .operands import as_float, narrowed, widened
 from .results import Argument, Constant, Leaf, NewArray, Outcome, Result, ViewOf, finish
@@ -56,6 +56,7 @@ __all__ = [
     "math_function",
     "narrowed",
     "widened",
+    "attributed_to",
     "axis",
     "compute",
     "current",

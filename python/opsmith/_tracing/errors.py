@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
+from collections.abc import Iterator
+from contextvars import ContextVar
 from types import FrameType
 from typing import TypeVar
 
@@ -11,18 +14,33 @@ import numpy as np
 
 E = TypeVar("E", bound=BaseException)
 
+_PACKAGE = os.path.dirname(os.path.dirname(__file__))
 _LIBRARIES = (
-    os.path.dirname(os.path.dirname(__file__)) + os.sep,
+    _PACKAGE + os.sep,
+    os.path.join(os.path.dirname(_PACKAGE), "akg", ""),
     os.path.dirname(np.__file__) + os.sep,
 )
+_attributed: ContextVar[tuple[str, int] | None] = ContextVar("opsmith_location", default=None)
 
 
 class UnknownValueError(TypeError, ValueError):
     """Python needed a value that exists only at run time. NumPy's own `if array` is a ValueError."""
 
 
+@contextlib.contextmanager
+def attributed_to(location: tuple[str, int]) -> Iterator[None]:
+    """Sets `user_location`, for a front end that traces after the user's code has run."""
+    token = _attributed.set(location)
+    try:
+        yield
+    finally:
+        _attributed.reset(token)
+
+
 def user_location() -> tuple[str, int]:
-    """The innermost file and line outside opsmith and NumPy, or ("", 0)."""
+    """The innermost file and line outside opsmith, akg and NumPy, or ("", 0)."""
+    if location := _attributed.get():
+        return location
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
         file = frame.f_code.co_filename
