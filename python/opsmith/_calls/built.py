@@ -138,6 +138,8 @@ def _declaration(name: str, value: Any) -> Spec | _Constant | str:
     if isinstance(value, Spec):
         return value
     kind, _, _, array, _ = Recording((value,), {}).leaf(0)
+    if kind is LeafKind.SCALAR and isinstance(value, np.generic):
+        return Spec((), value.dtype)
     if kind is LeafKind.ARRAY:
         return Spec(array.shape, array.dtype)
     if hasattr(type(value), "__dlpack__"):

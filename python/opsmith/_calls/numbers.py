@@ -8,10 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core import MAX_SYMBOLIC_SIZE, Expr, Recording
-from .._tracing import Size, SymbolicInt, Trace
+from .._tracing import Size, SymbolicInt, Trace, error
 from .history import History, Key, Track
 from .plan import Plan
 from .spec import Spec
+
+#: A list of numbers is a parameter apiece, and compiling many thousands would take minutes.
+MAX_NUMBERS = 1024
 
 
 class Policy(NamedTuple):
@@ -47,13 +50,17 @@ class Numbers:
         self._trace, self._recording, self._policy, self._plan = trace, recording, policy, plan
         self._symbols: dict[Hashable, SymbolicInt] = {}
         self._expected: list[tuple[int, Size]] = []
+        self._number_count = 0
         self._changed_constants: list[str] = []
         self._changed_parameters: list[tuple[str, Sequence[Expr]]] = []
 
     def integer(self, leaf: int, name: str) -> Size:
         _, value, number, _, _ = self._recording.leaf(leaf)
         minimum = 0 if value >= 0 else -MAX_SYMBOLIC_SIZE
-        return self.varying(Key(name, "number", int), Source(name, number, value, minimum))
+        size = self.varying(Key(name, "number", int), Source(name, number, value, minimum))
+        if isinstance(size, SymbolicInt):
+            self._count_number(name)
+        return size
 
     def scalar(self, leaf: int, name: str, *, is_argument: bool) -> Any:
         """Arguments are parameters. What is captured is a constant until it changes."""
@@ -71,6 +78,7 @@ class Numbers:
         tracer = self._trace.scalar(name, value)
         if not is_argument:
             self.guesses[key] = tracer
+        self._count_number(name)
         if has_changed:
             self._changed_parameters.append((name, self._trace.parameters_from(slot)))
         return tracer
@@ -109,6 +117,15 @@ class Numbers:
         """A size that is a name in a spec."""
         source = Source(label, number, value, 0, self._policy.typical_size)
         return self._symbol(label, source, declared=True)
+
+    def _count_number(self, name: str) -> None:
+        self._number_count += 1
+        if self._number_count > MAX_NUMBERS:
+            raise error(
+                ValueError,
+                f"with '{name}' the call has more than {MAX_NUMBERS} separate numbers",
+                "pass long lists of numbers as arrays, with np.asarray",
+            )
 
     def _observe(self, key: Key, value: int) -> tuple[Track, bool]:
         history = self._policy.history

@@ -37,6 +37,11 @@ def test_a_built_kernel_takes_any_strides_floats_and_out():
         assert_array_equal(out, affine.__wrapped__(x, GAIN[::-1], 2.0))
 
 
+def test_a_numpy_scalar_fits_a_spec_without_axes():
+    built = om.kernel(lambda x, total: x / total).build(ROWS, om.spec((), "float32"))
+    assert_array_equal(built(rows(2), rows(2).sum()), rows(2) / 15)
+
+
 def test_specs_may_be_nested_and_written():
     def step(state):
         state["a"] += state["b"]

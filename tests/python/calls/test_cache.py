@@ -2,7 +2,9 @@
 
 import decimal
 import gc
+import multiprocessing
 import sys
+import threading
 import warnings
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -12,8 +14,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import opsmith as om
-from opsmith import _testing
+from opsmith import _core, _testing
 from opsmith._calls import cache
+from opsmith._calls.kernel import Kernel
 
 LENGTHS = {
     "rising": range(1000),
@@ -144,6 +147,30 @@ def test_many_threads_call_and_compile_at_once():
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(work, range(16)))
     assert compiled.cache_info().compiles <= 4
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_child_can_compile_what_another_thread_was_compiling_at_the_fork():
+    tracing, forked = threading.Event(), threading.Event()
+
+    def backend(graph):
+        if not tracing.is_set():
+            tracing.set()
+            forked.wait()
+        return _core.Executable(graph)
+
+    compiled = Kernel(lambda x: x + 1, None, backend)
+    with ThreadPoolExecutor(1) as pool:
+        pending = pool.submit(compiled, np.ones(2))
+        assert tracing.wait(60)
+        child = multiprocessing.get_context("fork").Process(
+            target=lambda: assert_array_equal(compiled(np.ones(2)), [2, 2]), daemon=True
+        )
+        child.start()
+        forked.set()
+    child.join(60)
+    assert child.exitcode == 0
+    assert_array_equal(pending.result(), [2, 2])
 
 
 def test_calls_keep_no_reference_to_their_arguments():

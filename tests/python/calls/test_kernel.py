@@ -207,6 +207,8 @@ def test_nesting_and_size_are_limited():
         scale(loop)
     with pytest.raises(ValueError, match="more than 20000 values"):
         scale([1.0] * 1_000_000)
+    with pytest.raises(ValueError, match="more than 1024 separate numbers"):
+        scale([1.0] * 2000)
 
 
 def test_unknown_targets_are_refused(monkeypatch):
