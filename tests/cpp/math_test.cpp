@@ -31,6 +31,9 @@ using Limits = std::numeric_limits<T>;
 template <typename T>
 constexpr DType kDType = std::is_same_v<T, float> ? DType::F32 : DType::F64;
 
+std::uint32_t bits(float x) { return std::bit_cast<std::uint32_t>(x); }
+std::uint64_t bits(double x) { return std::bit_cast<std::uint64_t>(x); }
+
 template <typename T>
 class Kernel {
  public:
@@ -137,7 +140,11 @@ double bound(MathFunction function) {
     case Ldexp:
     case FloorDivide:
     case Remainder: return 0;
-    default: return 4;
+    case Tan:
+    case Tanh:
+    case Erf:
+    case Erfc: return 3;
+    default: return 2;
   }
 }
 
@@ -168,9 +175,7 @@ double ulp_error(T actual, Wider<T> exact) {
     return actual == rounded ? 0 : kWrong;
   T binade = std::max(std::abs(rounded), Limits<T>::min());
   if (binade > std::abs(exact) && binade > Limits<T>::min()) binade *= 1 - Limits<T>::epsilon() / 2;
-  using Bits = std::conditional_t<std::is_same_v<T, float>, std::uint32_t, std::uint64_t>;
-  binade =
-      std::bit_cast<T>(std::bit_cast<Bits>(binade) & std::bit_cast<Bits>(Limits<T>::infinity()));
+  binade = std::bit_cast<T>(bits(binade) & bits(Limits<T>::infinity()));
   return static_cast<double>(std::abs(actual - exact) / binade / Limits<T>::epsilon());
 }
 
@@ -195,6 +200,8 @@ class Meter {
       const Wider<T> exact = reference(function_, x[i], y[i]);
       for (const int mode : {0, 1}) {
         const T actual = results[mode][i];
+        // Most results are correctly rounded, and the sweep has no time to look closer.
+        if (worst_[mode].error >= 0.5 && bits(actual) == bits(static_cast<T>(exact))) continue;
         const double error = is_in_range(function_, actual) ? ulp_error(actual, exact) : kWrong;
         if (error > worst_[mode].error) worst_[mode] = {error, x[i], y[i]};
       }
@@ -342,17 +349,27 @@ INSTANTIATE_TEST_SUITE_P(Each, MathAccuracy, testing::Range<int>(0, kMathFunctio
 TEST_P(MathAccuracy, Float32) { measure_samples<float>(function, 4).check(); }
 TEST_P(MathAccuracy, Float64) { measure_samples<double>(function, 4).check(); }
 
+TEST_P(MathAccuracy, ResultsIgnoreTheirNeighbours) {
+  const Kernel<float> kernel(function, true);
+  const std::vector<float> x = special_values<float>();
+  const std::vector<float> y(x.rbegin(), x.rend());
+  const std::vector<float> together = kernel(x, y);
+  for (std::size_t i = 0; i < x.size(); ++i) {
+    EXPECT_EQ(ulp_error(kernel({x[i]}, {y[i]})[0], together[i]), 0) << x[i] << ", " << y[i];
+  }
+}
+
 /// Prints a row of the table in docs/maths.md. Takes minutes for each function.
 TEST_P(MathAccuracy, DISABLED_Sweep) {
   constexpr int kManyBatches = 1 << 10;
   Meter<float> narrow = measure_samples<float>(function, kManyBatches);
   if (info(function).arity == 1) {
     std::vector<float> x(kBatch);
-    std::uint32_t bits = 0;
+    std::uint32_t pattern = 0;
     do {
-      for (float& value : x) value = std::bit_cast<float>(bits++);
+      for (float& value : x) value = std::bit_cast<float>(pattern++);
       narrow.measure(x, x);
-    } while (bits != 0);
+    } while (pattern != 0);
   }
   const Meter<double> wide = measure_samples<double>(function, kManyBatches);
   narrow.check();
