@@ -113,7 +113,7 @@ inline Expr clamp(Expr x, double low, double high) { return min(max(x, low), hig
 /// The value of a constant, or of a vector that holds one in every lane.
 std::optional<double> constant_value(Expr x);
 
-/// Needs |large| >= |small|, or zero for `large`.
+/// Needs |large| >= |small|, or else that `large` has no bits below the last place of `small`.
 inline Pair exact_sum(Expr large, Expr small) {
   const Expr sum = large + small;
   return {sum, small - (sum - large)};

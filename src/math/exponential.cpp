@@ -95,11 +95,16 @@ Expr erf(const Arithmetic& m, Expr x) {
 
 Expr erfc(const Arithmetic& m, Expr x) {
   const Expr a = min(abs(x), m.pick(10.5, 27.5));
+  // The rounding errors of the square and of the divisor both go into the exponent.
+  constexpr double kScale = 0.625;
   const Pair square = m.exact_product(a, a);
-  const Expr rest = m.mad(a, m.evaluate(kErfc, a), -square.low);
+  const Pair divisor = exact_sum(m.real(kScale), a);
+  const Expr ratio = kScale / divisor.high;
+  const Expr lost = m.mad(divisor.low * ratio, -1 / kScale, -square.low);
+  const Expr rest = m.mad(a, m.evaluate(kErfc, a), lost);
   const Whole n = m.nearest(rest - square.high, log2e);
   const Expr r = reduce(m, -square.high, n) + rest;
-  const Expr tail = m.scale((small_expm1(m, r) + 1) / m.mad(a, 2, 1), n);
+  const Expr tail = m.scale(m.mad(small_expm1(m, r), ratio, ratio), n);
   return select(lt(x, 0), 2 - tail, tail);
 }
 

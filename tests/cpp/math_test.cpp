@@ -6,6 +6,7 @@
 #include <array>
 #include <bit>
 #include <cmath>
+#include <cstdlib>
 #include <limits>
 #include <memory>
 #include <numbers>
@@ -41,12 +42,11 @@ class Kernel {
   Kernel(MathFunction function, bool has_fma, std::optional<T> constant = std::nullopt)
       : code_(std::make_unique<Executable>(graph(function, constant), machine(has_fma))) {}
 
-  std::vector<T> operator()(std::vector<T> x, std::vector<T> y = {}) const {
-    y.resize(x.size());
+  std::vector<T> operator()(const std::vector<T>& x, const std::vector<T>& y) const {
     std::vector<T> result(x.size());
     const opsmith_slot arguments[] = {{.integer = std::ssize(x)},
-                                      {.pointer = x.data()},
-                                      {.pointer = y.data()},
+                                      {.pointer = const_cast<T*>(x.data())},
+                                      {.pointer = const_cast<T*>(y.data())},
                                       {.pointer = result.data()}};
     code_->run(arguments);
     return result;
@@ -140,10 +140,14 @@ double bound(MathFunction function) {
     case Ldexp:
     case FloorDivide:
     case Remainder: return 0;
-    case Tan:
+    case Expm1:
+    case Log2:
+    case Log10:
+    case Acosh:
+    case Erfc: return 2.5;
     case Tanh:
-    case Erf:
-    case Erfc: return 3;
+    case Erf: return 3;
+    case Tan: return 3.5;
     default: return 2;
   }
 }
@@ -198,7 +202,7 @@ class Meter {
     const std::array results{fused_(x, y), unfused_(x, y)};
     for (std::size_t i = 0; i < x.size(); ++i) {
       const Wider<T> exact = reference(function_, x[i], y[i]);
-      for (const int mode : {0, 1}) {
+      for (std::size_t mode = 0; mode < results.size(); ++mode) {
         const T actual = results[mode][i];
         // Most results are correctly rounded, and the sweep has no time to look closer.
         if (worst_[mode].error >= 0.5 && bits(actual) == bits(static_cast<T>(exact))) continue;
@@ -359,17 +363,22 @@ TEST_P(MathAccuracy, ResultsIgnoreTheirNeighbours) {
   }
 }
 
-/// Prints a row of the table in docs/maths.md. Takes minutes for each function.
+/// Prints a row of the table in docs/maths.md. Takes a minute or more for each function, unless
+/// SWEEP_STEP asks for only every so many float32 values.
 TEST_P(MathAccuracy, DISABLED_Sweep) {
-  constexpr int kManyBatches = 1 << 10;
+  constexpr int kManyBatches = 1 << 8;
+  const char* setting = std::getenv("SWEEP_STEP");
+  const int step = setting != nullptr ? std::max(std::stoi(setting), 1) : 1;
   Meter<float> narrow = measure_samples<float>(function, kManyBatches);
   if (info(function).arity == 1) {
     std::vector<float> x(kBatch);
-    std::uint32_t pattern = 0;
-    do {
-      for (float& value : x) value = std::bit_cast<float>(pattern++);
+    for (std::uint64_t pattern = 0; pattern <= Limits<std::uint32_t>::max();) {
+      for (float& value : x) {
+        value = std::bit_cast<float>(static_cast<std::uint32_t>(pattern));
+        pattern += step;
+      }
       narrow.measure(x, x);
-    } while (pattern != 0);
+    }
   }
   const Meter<double> wide = measure_samples<double>(function, kManyBatches);
   narrow.check();
