@@ -150,8 +150,6 @@ void Signature::add(nb::handle value, int depth) {
     if (overflow != 0) return add_constant(value);
     add_leaf(LeafKind::Int, value);
     numbers.push_back({number});
-  } else if (PyFunction_Check(object)) {
-    add_object(value);
   } else if (object == Py_None || PyBool_Check(object) || PyUnicode_CheckExact(object) ||
              PyType_Check(object) || PyModule_Check(object) || PyCFunction_Check(object) ||
              PyArray_DescrCheck(object)) {
@@ -160,7 +158,8 @@ void Signature::add(nb::handle value, int depth) {
     add_leaf(LeafKind::Scalar, value, kPythonComplex);
     numbers.push_back({Scalar::of(PyComplex_RealAsDouble(object)).bits});
     numbers.push_back({Scalar::of(PyComplex_ImagAsDouble(object)).bits});
-  } else if (!add_branch(value, depth) && !add_scalar(value) && !add_adopted(value)) {
+  } else if (PyFunction_Check(object) ||
+             (!add_branch(value, depth) && !add_scalar(value) && !add_adopted(value))) {
     add_object(value);
   }
 }
