@@ -1,0 +1,177 @@
+"""Replays a graph of tensors as opsmith calls, inside the trace of a kernel."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+import opsmith as om
+from opsmith._tracing import Size, Traced, attributed_to, error, twin
+
+from .tvm._operations import FORMULAS
+from .tvm._walk import post_order, subexpressions
+from .tvm.expr import Constant, Conversion, Expr, Operation, Read, Reduce, ReduceAxis, Select, Var
+from .tvm.tensor import ComputeOp, KernelOp, Tensor
+from .tvm.tensor import Operation as Stage
+
+_xp: Any = twin(np)
+_REDUCTIONS = {"sum": om.sum, "min": om.min, "max": om.max}
+
+
+def _truncated_quotient(a: Size, b: Size) -> Size:
+    return a // b if (a >= 0) == (b >= 0) else -(-a // b)
+
+
+_ON_SIZES: dict[str, Callable[..., Size]] = {
+    **{name: getattr(operator, name) for name in "add sub mul neg eq ne lt le gt ge".split()},
+    "and": operator.and_,
+    "or": operator.or_,
+    "floordiv": operator.floordiv,
+    "floormod": operator.mod,
+    "div": _truncated_quotient,
+    "truncmod": lambda a, b: a - b * _truncated_quotient(a, b),
+    "min": min,
+    "max": max,
+}
+
+
+def size_of(extent: Expr, variables: Mapping[Var, Size]) -> Size:
+    """An extent as an int, or as a traced size if that is what the variables are."""
+    sizes: dict[int, Size] = {}
+    for node in subexpressions(extent):
+        operands = [sizes[id(each)] for each in node.operands]
+        if isinstance(node, Constant):
+            size = node.value
+        elif isinstance(node, Var) and node in variables:
+            size = variables[node]
+        elif isinstance(node, Select):
+            size = operands[1] if operands[0] else operands[2]
+        elif isinstance(node, Conversion) and node.dtype in ("int32", "int64"):
+            size = operands[0]
+        elif isinstance(node, Operation) and node.name in _ON_SIZES:
+            size = _ON_SIZES[node.name](*operands)
+        else:
+            raise error(
+                ValueError,
+                f"the extent {extent} depends on {node}",
+                "make extents by integer arithmetic on constants and the kernel's variables",
+            )
+        sizes[id(node)] = size
+    return sizes[id(extent)]
+
+
+def stages_of(results: Iterable[Tensor]) -> list[Stage]:
+    """Every stage that the results need, after those that it reads."""
+    roots = [tensor.op for tensor in results]
+    return list(post_order(roots, lambda stage: [tensor.op for tensor in stage.input_tensors]))
+
+
+class Lowering:
+    """Holds the traced array of each tensor, and the value of each of the kernel's variables."""
+
+    def __init__(self, inputs: Mapping[Tensor, Traced], variables: Mapping[Var, Traced]) -> None:
+        self.arrays = dict(inputs)
+        self.variables = variables
+
+    def run(self, results: list[Tensor]) -> list[Traced]:
+        for stage in stages_of(results):
+            with attributed_to(stage.location):
+                if isinstance(stage, ComputeOp):
+                    self.arrays[stage.output(0)] = self._compute(stage)
+                elif isinstance(stage, KernelOp):
+                    self._call(stage)
+                elif stage.output(0) not in self.arrays:
+                    cause = f"{stage.output(0)} is read, but is not an argument of the kernel"
+                    raise error(ValueError, cause, "list it among the inputs")
+        return [self.arrays[tensor] for tensor in results]
+
+    def _shape(self, shape: Iterable[Expr]) -> tuple[Size, ...]:
+        return tuple(size_of(extent, self.variables) for extent in shape)
+
+    def _compute(self, stage: ComputeOp) -> Traced:
+        def element(*indices: Traced) -> Traced:
+            return _Element(self, dict(zip(stage.axis, indices, strict=True))).of(stage.body[0])
+
+        return om.compute(self._shape(stage.output(0).shape), element)
+
+    def _call(self, stage: KernelOp) -> None:
+        returned = stage.kernel(
+            *(self.arrays[x] if isinstance(x, Tensor) else self._shape(x) for x in stage.operands)
+        )
+        results = returned if isinstance(returned, tuple) else [returned]
+        for tensor, result in zip(stage.outputs, results, strict=True):
+            self.arrays[tensor] = result.astype(tensor.dtype).reshape(self._shape(tensor.shape))
+
+
+class _Element:
+    """Traces the body of one compute.
+
+    Arithmetic on indices and extents is int32 in AKG. It is done in int64 here, where opsmith can
+    reason about it, and narrowed when it meets data.
+    """
+
+    def __init__(self, lowering: Lowering, indices: dict[Var, Traced]) -> None:
+        self._lowering, self._indices = lowering, indices
+        self._axes: dict[ReduceAxis, Traced] = {}
+        #: By the id of the node.
+        self._values: dict[int, Traced] = {}
+        self._wide: set[int] = set()
+
+    def of(self, body: Expr) -> Traced:
+        for node in subexpressions(body):
+            self._values[id(node)] = self._trace(node)
+            if node.dtype == "int32" and self._values[id(node)].dtype == np.int64:
+                self._wide.add(id(node))
+        return self._typed(body)
+
+    def _trace(self, node: Expr) -> Traced:
+        if isinstance(node, Constant):
+            return _xp.asarray(node.typed(), "int64" if node.dtype == "int32" else node.dtype)[()]
+        if isinstance(node, Var):
+            return self._variable(node)
+        if isinstance(node, Read):
+            indices = tuple(self._values[id(each)] for each in node.operands)
+            return self._lowering.arrays[node.tensor][indices]
+        if isinstance(node, Conversion):
+            return self._typed(node.operands[0]).astype(node.dtype)
+        if isinstance(node, Select):
+            return om.where(self._typed(node.operands[0]), *self._alike(node.operands[1:]))
+        if isinstance(node, Reduce):
+            axes = [self._axis(each) for each in node.axes]
+            return _REDUCTIONS[node.name](self._typed(node.operands[0]), axes).astype(node.dtype)
+        assert isinstance(node, Operation)
+        if node.dtype in ("int32", "bool") and node.name in _ON_SIZES:
+            return FORMULAS[node.name](*self._alike(node.operands))
+        # The cast is also what rounds float16 after each operation.
+        return FORMULAS[node.name](*map(self._typed, node.operands)).astype(node.dtype)
+
+    def _typed(self, node: Expr) -> Traced:
+        value = self._values[id(node)]
+        return value.astype(node.dtype) if id(node) in self._wide else value
+
+    def _alike(self, nodes: tuple[Expr, ...]) -> list[Traced]:
+        """Operands of one type, which stays wide only if all of them are."""
+        are_wide = all(id(node) in self._wide for node in nodes)
+        return [self._values[id(node)] if are_wide else self._typed(node) for node in nodes]
+
+    def _variable(self, variable: Var) -> Traced:
+        if isinstance(variable, ReduceAxis):
+            return self._axis(variable) + size_of(variable.start, self._lowering.variables)
+        if variable in self._indices:
+            return self._indices[variable]
+        if variable not in self._lowering.variables:
+            raise error(
+                ValueError,
+                f"the variable '{variable}' has no value",
+                "put it in op_attrs or shape_params, or in the shape of an input",
+            )
+        dtype = "int64" if variable.dtype == "int32" else variable.dtype
+        return _xp.asarray(self._lowering.variables[variable], dtype)[()]
+
+    def _axis(self, axis: ReduceAxis) -> Traced:
+        if axis not in self._axes:
+            self._axes[axis] = om.axis(size_of(axis.extent, self._lowering.variables))
+        return self._axes[axis]

@@ -1,0 +1,1 @@
+"""The operator library. Each operator is a module with a function."""

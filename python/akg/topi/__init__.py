@@ -1,0 +1,5 @@
+"""Operators on whole tensors."""
+
+from . import util
+
+__all__ = ["util"]

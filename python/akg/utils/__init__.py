@@ -1,0 +1,1 @@
+"""Building and launching kernels, and helpers for writing operators."""

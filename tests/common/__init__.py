@@ -1,0 +1,1 @@
+"""What AKG's operator runners import: data, comparisons and operators outside its library."""

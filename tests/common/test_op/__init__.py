@@ -1,0 +1,1 @@
+"""Operators for runners. Each gives one of `opsmith.ops` the shapes that AKG expects."""
