@@ -11,7 +11,7 @@ from .._core import Expr
 from . import dtypes
 from .buffer import CLOSED, Buffer, Concrete, Free
 from .dtypes import DType, Value
-from .errors import UnknownValueError, error
+from .errors import UnknownValueError, error, unsupported
 from .sizes import Index, Shape, Size, SymbolicInt, hint, is_one, is_static, product
 from .tracer import Tracer
 from .views import ViewMap
@@ -24,14 +24,13 @@ class Array(Tracer):
     buffer, or of the part, reinterprets its bits.
     """
 
-    __slots__ = ("buffer", "dtype", "free", "part", "shape", "view_map", "writable")
+    __slots__ = ("buffer", "dtype", "free", "part", "view_map", "writable")
 
     def __init__(
         self, buffer: Buffer, view_map: ViewMap | None = None, *, writable: bool = True
     ) -> None:
         self.buffer = buffer
         self.view_map = view_map or ViewMap(buffer.shape)
-        self.shape: Shape = self.view_map.shape
         self.dtype: DType = buffer.dtype
         self.free: Free = buffer.free
         self.part: int | None = None
@@ -50,8 +49,16 @@ class Array(Tracer):
     # ---- What NumPy's arrays tell about themselves
 
     @property
+    def shape(self) -> Shape:
+        return self.view_map.shape
+
+    @shape.setter
+    def shape(self, shape: Shape) -> None:
+        raise unsupported("assigning to an array's shape", "write x = x.reshape(shape)")
+
+    @property
     def ndim(self) -> int:
-        return len(self.shape)
+        return len(self.view_map.shape)
 
     @property
     def size(self) -> Size:
@@ -145,6 +152,15 @@ class Array(Tracer):
         raise error(UnknownValueError, cause, remedy)
 
     if TYPE_CHECKING:
+        # methods.py adds these and many more.
+        __abs__: Any
+        __add__: Any
+        __getitem__: Any
+        __iter__: Any
+        __mod__: Any
+        __neg__: Any
+        __rmul__: Any
+        __sub__: Any
 
         def __getattr__(self, name: str) -> Any: ...
 

@@ -76,7 +76,9 @@ class Buffer:
     @classmethod
     def argument(cls, name: str, dtype: DType, shape: Shape, strides: Shape) -> Buffer:
         inputs = _declare(name, dtype, shape, strides)
-        is_broadcast = any(hint(s) == 0 and hint(n) > 1 for n, s in zip(shape, strides, strict=True))
+        is_broadcast = any(
+            hint(s) == 0 and hint(n) > 1 for n, s in zip(shape, strides, strict=True)
+        )
         buffer = cls(dtype, shape, inputs, Layout(stride_order(shape, strides), is_broadcast))
         buffer.name, buffer.inputs, buffer._strides = name, inputs, strides
         return buffer
@@ -85,7 +87,9 @@ class Buffer:
     def literal(cls, elements: Concrete) -> Buffer:
         """Constants. They become an input only if they are read at an index that is not one."""
         dtype = dtypes.supported(elements.dtype)
-        buffer = cls(dtype, elements.shape, (), Layout(stride_order(elements.shape, elements.strides)))
+        buffer = cls(
+            dtype, elements.shape, (), Layout(stride_order(elements.shape, elements.strides))
+        )
         buffer.remember(elements)
         if elements.size <= 1:
             buffer.contents = dtypes.constant(dtype, elements.item() if elements.size else 0)

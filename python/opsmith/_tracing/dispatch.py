@@ -26,8 +26,15 @@ SORTING = frozenset(
     "percentile quantile sort sort_complex".split()
 )
 DATA_DEPENDENT = frozenset(
-    "argwhere compress extract flatnonzero intersect1d nonzero real_if_close setdiff1d setxor1d "
+    "argwhere compress extract intersect1d real_if_close setdiff1d setxor1d "
     "trim_zeros union1d unique unique_all unique_counts unique_inverse unique_values".split()
+)
+
+
+#: These would act only while tracing, and the kernel would miss what they do at a later call.
+_INPUT_AND_OUTPUT = frozenset(
+    "fromfile fromregex genfromtxt load loadtxt open_memmap save savetxt savez "
+    "savez_compressed".split()
 )
 
 
@@ -53,12 +60,12 @@ class Lazy(Tracer):
 def call(function: Function, /, *args: Any, **kwargs: Any) -> Traced:
     """Traces a function, a ufunc or a ufunc's method."""
     for argument in args:
-        if isinstance(argument, Lazy):
+        if isinstance(argument, Lazy) and function.__name__ != "at":
             return argument.call(function, args, kwargs)
     implementation = IMPLEMENTATIONS.get(function) or _implementation_by_name(function)
     constants = _constants(args, kwargs)
     if implementation is None:
-        if constants is None:
+        if constants is None or function.__name__ in _INPUT_AND_OUTPUT:
             raise _refusal(function)
         return _adopt(_evaluate(function, constants))
     try:
@@ -164,10 +171,9 @@ def _is_filled(array: Array) -> bool:
 
 
 def _constants(args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Constants | None:
-    for argument in args:
-        if isinstance(argument, Array) and argument.buffer.known is None:
-            if not _is_filled(argument):
-                return None
+    for each in args:  # The usual case, decided quickly.
+        if isinstance(each, Array) and each.buffer.known is None and not _is_filled(each):
+            return None
     try:
         return _Constants(args, kwargs)
     except _Unknown:

@@ -139,7 +139,13 @@ formula("divmod", "iuf")(lambda a, b: (a // b, a % b))
 formula("fmod", "u")(lambda a, b: a % b)
 formula("reciprocal", "iu")(lambda x: (1.0 / x).astype(x.dtype))
 formula("expit", "f")(lambda x: 1 / (1 + xp.exp(-x)))
+formula("log_expit", "f")(lambda x: -_logaddexp(xp.zeros_like(x), -x))
+formula("logit", "f")(
+    lambda p: xp.where(abs(p - 0.5) < 0.25, 2 * xp.arctanh(2 * p - 1), xp.log(p / (1 - p)))
+)
 formula("xlogy", "f")(lambda x, y: xp.where((x == 0) & (y == y), 0, x * xp.log(y)))
+formula("xlog1py", "f")(lambda x, y: xp.where((x == 0) & (y == y), 0, x * xp.log1p(y)))
+formula("entr", "f")(lambda x: xp.where(x < 0, -math.inf, xp.where(x == 0, 0, -x * xp.log(x))))
 formula("ndtr", "f")(lambda x: 0.5 * math_function("erfc", x * -math.sqrt(0.5)))
 
 

@@ -24,7 +24,7 @@ _attributed: ContextVar[tuple[str, int] | None] = ContextVar("opsmith_location",
 
 
 class UnknownValueError(TypeError, ValueError):
-    """Python needed a value that exists only at run time. NumPy's own `if array` is a ValueError."""
+    """Python needed a value that exists only at run time. NumPy's `if array` is a ValueError."""
 
 
 @contextlib.contextmanager

@@ -130,7 +130,9 @@ def parse(array: Array, key: Traced) -> Key:
             steps.append(((axis, step),))
         else:
             advanced.append((position, len(shape)))
-            if isinstance(item, Lazy) or (isinstance(item, Array) and (item.shape or is_mask(item))):
+            if isinstance(item, Lazy) or (
+                isinstance(item, Array) and (item.shape or is_mask(item))
+            ):
                 picks.append(Pick(item, len(shape), axis))
                 keep(_axes_taken(item))
             else:
@@ -215,6 +217,8 @@ class Gather:
         self.others = [axis for axis in range(self.view.ndim) if axis not in taken]
         rest = tuple(self.view.shape[axis] for axis in self.others)
         self.shape: Shape = rest[: self.place] + self.picked + rest[self.place :]
+        #: Where a write takes effect, if not everywhere.
+        self.mask: Array | None = None
         self.operands = [self.view, *(pick.array for pick in self.picks)]
 
     def position(self, index: Position) -> Position:
@@ -243,7 +247,11 @@ class Gather:
     def read(self) -> Array:
         view = self.view
         return stages.tabulate(
-            self.shape, view.dtype, lambda i: view.at(self.position(i)), self.operands, self._layout()
+            self.shape,
+            view.dtype,
+            lambda i: view.at(self.position(i)),
+            self.operands,
+            self._layout(),
         )
 
     def write(self, source: Array, combiner: Combiner = "replace") -> None:
@@ -254,7 +262,7 @@ class Gather:
             return dtypes.convert(value, source.dtype, self.view.dtype)
 
         operands = [source, *self.operands]
-        stages.scatter(self.view, self.shape, self.position, element, combiner, operands)
+        stages.scatter(self.view, self.shape, self.position, element, combiner, operands, self.mask)
 
 
 def check_mask_shape(view: Array, pick: Pick) -> None:
@@ -306,18 +314,12 @@ def _remember_gathered(gather: Gather, result: Array) -> None:
         elements = in_front[tuple(positions)]
     except IndexError as problem:
         raise error(IndexError, str(problem), "check the array's shape") from None
-    result.buffer.remember(np.moveaxis(elements, range(count), range(gather.place, gather.place + count)))
+    result.buffer.remember(
+        np.moveaxis(elements, range(count), range(gather.place, gather.place + count))
+    )
 
 
 def as_source(value: Traced, target: Array) -> Array:
     """What is assigned to `target`. Python numbers must fit its type; arrays are just cast."""
     is_python = weak_type(value) or isinstance(value, Sequence)
     return as_array(value, target.dtype if is_python else None)
-
-
-def write(key: Key, value: Traced) -> None:
-    source = as_source(value, key.view)
-    if key.picks:
-        Gather(key).write(source)
-    else:
-        stages.assign(key.view, source)

@@ -5,7 +5,8 @@ An order lists the axes from slowest to fastest; None is C order.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
 from .sizes import Shape, Size, compare, hint, is_one, is_static, lowered, same, same_shape, times
@@ -65,13 +66,24 @@ def iteration_order(operands: Sequence[Sequence[int]]) -> Order:
 
 
 def _coincide(a: Size, b: Size) -> bool:
+    """Whether two sizes are equal in this call, for a choice between a view and a copy."""
     outcome = hint(a) == hint(b)
     if not same(a, b):
-        trace = active()
-        condition = compare("eq" if outcome else "ne", lowered(a), lowered(b))
-        if condition.constant is None:
-            trace.layout_conditions.append(condition)
+        active().layout_conditions.append(
+            compare("eq" if outcome else "ne", lowered(a), lowered(b))
+        )
     return outcome
+
+
+def _counts_coincide(a: Size, b: Size) -> bool:
+    """As `_coincide`, where which of the two is greater matters as well."""
+    if active().has_declared_sizes:
+        return same(a, b)
+    if hint(a) == hint(b):
+        return _coincide(a, b)
+    less, more = sorted((a, b), key=hint)
+    active().layout_conditions.append(compare("lt", lowered(less), lowered(more)))
+    return False
 
 
 def _settled(shape: Shape) -> Shape:
@@ -95,7 +107,9 @@ def is_dense(shape: Shape, strides: Shape, itemsize: int, order: Order = None) -
     return all(is_one(n) or _coincide(a, b) for n, a, b in zip(shape, strides, wanted, strict=True))
 
 
-def reshape_groups(old: Shape, new: Shape) -> Iterator[tuple[list[int], list[int]]]:
+def reshape_groups(
+    old: Shape, new: Shape, are_equal: Callable[[Size, Size], bool] = same
+) -> Iterator[tuple[list[int], list[int]]]:
     """Runs of axes that hold as many elements in either shape. Leaves out axes of extent one."""
     shapes = (old, new)
     pending = [[k for k in reversed(range(len(s))) if not is_one(s[k])] for s in shapes]
@@ -106,7 +120,7 @@ def reshape_groups(old: Shape, new: Shape) -> Iterator[tuple[list[int], list[int
             side = int(not pending[0] or bool(pending[1] and hint(counts[1]) < hint(counts[0])))
             groups[side].append(pending[side].pop())
             counts[side] = times(counts[side], shapes[side][groups[side][-1]])
-            if same(*counts):
+            if are_equal(*counts):
                 break
         yield groups
 
@@ -117,8 +131,8 @@ def reshaped_strides(old: Shape, strides: Shape, new: Shape, itemsize: int) -> S
         return dense_strides(new, itemsize)
     old, new = _settled(old), _settled(new)
     result: list[Size] = [itemsize] * len(new)
-    for merged, split in reshape_groups(old, new):
-        for outer, inner in zip(merged, merged[1:], strict=False):
+    for merged, split in reshape_groups(old, new, _counts_coincide):
+        for outer, inner in pairwise(merged):
             if not _coincide(strides[outer], times(strides[inner], old[inner])):
                 return None
         step = strides[merged[-1]] if merged else itemsize

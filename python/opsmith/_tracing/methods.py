@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
@@ -12,13 +11,12 @@ import numpy as np
 from . import dtypes, layouts, numbers, stages
 from .array import Array, Number, Scalar
 from .dispatch import Function, call, xp
-from .errors import UnknownValueError, data_dependent_shape, error, unsupported
-from .operands import as_array, deliver, weak_type
+from .errors import UnknownValueError, error, unsupported
+from .operands import as_array, is_array_like, weak_type
 from .selection import Selection, get_item, set_item
 from .sizes import SymbolicInt
 from .trace import active
 from .tracer import Traced, Tracer
-from .ufuncs import choose_layout
 
 _ARITHMETIC = {
     "add": np.add,
@@ -46,13 +44,14 @@ _COMPARISONS = {
 _UNARY = {"neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": np.invert}
 
 #: Methods that are the function of the same name, with the array as its first argument.
-FORWARDED = (
-    "all any argmax argmin argpartition argsort choose conj conjugate cumprod cumsum diagonal dot "
-    "max mean min nonzero partition prod put ravel repeat round searchsorted sort squeeze std sum "
-    "swapaxes take trace var"
+_FORWARDED = (
+    "all any argmax argmin choose conj conjugate cumprod cumsum diagonal dot max mean min prod put "
+    "ravel repeat round searchsorted squeeze std sum swapaxes take trace var"
 ).split()
-#: The other methods and attributes of arrays that are defined here.
-DEFINED: list[str] = []
+#: And those that are forwarded only so that the function is refused by name.
+_REFUSED = ("argpartition", "argsort", "nonzero", "partition", "sort")
+#: The methods and attributes of arrays, for the manual. Filled in below.
+SUPPORTED = [*_FORWARDED, "dtype", "itemsize", "nbytes", "ndim", "shape", "size", "strides"]
 
 
 def _define(name: str, value: object, *owners: type) -> None:
@@ -63,7 +62,7 @@ def _define(name: str, value: object, *owners: type) -> None:
 def _method(name: str, *owners: type) -> Callable[[Function], Function]:
     def register(function: Function) -> Function:
         if not name.startswith("_"):
-            DEFINED.append(name)
+            SUPPORTED.append(name)
         _define(name, function, *owners)
         return function
 
@@ -80,9 +79,8 @@ def _operate(name: str, ufunc: np.ufunc, a: Traced, b: Traced) -> Traced:
         if isinstance(other, (list, tuple, range)):
             if weak_type(this) or (name == "mul" and isinstance(this, Scalar)):
                 return NotImplemented  # Python repeats the sequence.
-        elif not isinstance(other, (Tracer, int, float, complex)):
-            if not hasattr(other, "__array__") and not hasattr(other, "__dlpack__"):
-                return NotImplemented
+        elif not isinstance(other, (Tracer, int, float, complex)) and not is_array_like(other):
+            return NotImplemented
     if name == "pow" and type(b) is int and b == 2 and type(a) is Array:
         return call(np.square, a)
     return call(ufunc, a, b)
@@ -107,7 +105,10 @@ def _define_unary(name: str, ufunc: np.ufunc) -> None:
 
 def _forward(name: str) -> None:
     def method(array: Traced, /, *args: Any, **kwargs: Any) -> Traced:
-        return call(getattr(np, name), array, *args, **kwargs)
+        result = call(getattr(np, name), array, *args, **kwargs)
+        if name in ("partition", "sort"):  # Of constants, as nothing else gets this far.
+            return set_item(array, ..., result)
+        return array if name.startswith("conj") and array.dtype.kind != "c" else result
 
     _define(name, method, Array, Selection)
 
@@ -116,7 +117,7 @@ for _name, _ufunc in (_ARITHMETIC | _COMPARISONS).items():
     _define_operator(_name, _ufunc)
 for _name, _ufunc in _UNARY.items():
     _define_unary(_name, _ufunc)
-for _name in FORWARDED:
+for _name in (*_FORWARDED, *_REFUSED):
     _forward(_name)
 
 _define("__divmod__", lambda a, b: (a // b, a % b), Tracer)
@@ -125,7 +126,9 @@ _define("__getitem__", get_item, Array)
 _define("__setitem__", set_item, Array)
 _define("__hash__", None, Array, Selection)
 _define("__hash__", lambda scalar: hash(numbers.plain(scalar, "a key")), Scalar)
-_define("__round__", lambda n, digits=None: n if digits is None else round(int(n), digits), SymbolicInt)
+_define(
+    "__round__", lambda n, digits=None: n if digits is None else round(int(n), digits), SymbolicInt
+)
 _define("__floor__", lambda n: n, SymbolicInt)
 _define("__ceil__", lambda n: n, SymbolicInt)
 
@@ -199,14 +202,14 @@ def _index(array: Array) -> int:
 
 for _type in (int, float, complex):
     _define(f"__{_type.__name__}__", lambda x, to=_type: to(numbers.plain(_only_element(x))), Array)
-for _name in ("floor", "ceil", "trunc"):
-    _define(f"__{_name}__", lambda x, f=getattr(np, _name): numbers.weakened(call(f, x), int), Scalar)
+for _ufunc in (np.floor, np.ceil, np.trunc):
+    _define(f"__{_ufunc.__name__}__", lambda x, f=_ufunc: numbers.to_int(call(f, x)), Scalar)
 
 
 @_method("__round__", Scalar)
 def _round(scalar: Scalar, digits: int | None = None) -> Traced:
     if digits is None:
-        return numbers.weakened(xp.round(scalar), int)
+        return numbers.to_int(xp.round(scalar))
     if isinstance(scalar, Number):  # Python rounds in decimal, which NumPy only approximates.
         return round(numbers.plain(scalar, "round() to decimals"), digits)
     return xp.round(scalar, digits)
@@ -256,8 +259,8 @@ def _contains(array: Array, value: Traced) -> bool:
     return bool(xp.any(xp.equal(array, value)))
 
 
-def _refuse_selection(*_: object) -> NoReturn:
-    raise data_dependent_shape("this use of x[mask]")
+def _refuse_selection(selection: Selection, *_: object) -> NoReturn:
+    raise selection.refusal
 
 
 for _name in ("bool", "len", "iter", "getitem", "setitem"):
@@ -289,7 +292,9 @@ def _astype(
 
 
 @_method("clip", Array, Selection)
-def _clip(array: Traced, min: Traced = None, max: Traced = None, *args: Any, **options: Any) -> Traced:
+def _clip(
+    array: Traced, min: Traced = None, max: Traced = None, *args: Any, **options: Any
+) -> Traced:
     return xp.clip(array, min, max, *args, **options)
 
 
@@ -327,7 +332,9 @@ def _view(array: Array, dtype: Any = None) -> Traced:
     wanted = array.dtype if dtype is None or dtype is np.ndarray else dtypes.supported(dtype)
     kinds = {array.dtype.kind, wanted.kind}
     if wanted != array.dtype and (wanted.itemsize != array.itemsize or "c" in kinds):
-        raise unsupported(f"a view of {array.dtype} as {wanted}", "view it as a real type of one size")
+        raise unsupported(
+            f"a view of {array.dtype} as {wanted}", "view it as a real type of one size"
+        )
     view = array.viewed(array.view_map)
     view.dtype = wanted
     return stages.as_result(view) if isinstance(array, Scalar) else view
@@ -337,7 +344,7 @@ def _attribute(name: str, getter: Function, *owners: type) -> None:
     def setter(array: Traced, value: Traced) -> None:
         set_item(getter(array), ..., value)
 
-    DEFINED.append(name)
+    SUPPORTED.append(name)
     _define(name, property(getter, setter if name in ("real", "imag") else None), *owners)
 
 
@@ -373,7 +380,7 @@ class _Flat:
         set_item(self._array, ..., elements.reshape(self._array.shape))
 
     def __iter__(self) -> Iterator[Traced]:
-        return iter(self._array.ravel())
+        return _iter(self._array.ravel())  # type: ignore[no-any-return]
 
 
 _attribute("T", xp.transpose, Array)
@@ -383,5 +390,5 @@ _attribute("imag", xp.imag, Array, Selection)
 _attribute("flags", _Flags, Array)
 _attribute("flat", _Flat, Array)
 _attribute("device", lambda _: "cpu", Array)
-_attribute("is_integer", lambda x: lambda: bool(x % 1 == 0), Number)
+_define("is_integer", lambda x: x % 1 == 0, Number)
 _define("conjugate", lambda x: numbers.weakened(xp.conjugate(x)), Number)

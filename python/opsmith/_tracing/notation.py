@@ -45,7 +45,7 @@ def compute(shape: Traced, element: Callable[..., Traced], dtype: Any = None) ->
     """The array whose element `[i, j, ...]` is `element(i, j, ...)`.
 
     The indices are int64 scalars. An index that is negative or too large raises IndexError, unless
-    it is in the arm of a `where` that is not taken. If `element` returns a tuple, so does `compute`.
+    it is in the arm of a `where` that is not taken. A tuple of elements gives a tuple of arrays.
     """
     trace = active()
     axes = [Axis(extent, f"i{position}") for position, extent in enumerate(as_shape(shape))]
@@ -72,13 +72,19 @@ def _tabulate(axes: list[Axis], element: Array) -> Array:
             f"the formula of compute gave an array of shape {element.shape}, not one element",
             "index every axis, or add those axes to the shape of compute",
         )
+    return close(axes, element)
+
+
+def close(axes: list[Axis], array: Array) -> Array:
+    """Turns indices that `array` depends on into leading axes."""
     trace = active()
     trace.locate()
-    shape = tuple(each.extent for each in axes)
-    own = dict(zip((each.variable for each in axes), trace.graph.axes(lowered_all(shape)), strict=True))
-    value = tuple(trace.graph.substitute(part, own) for part in element.at(()))
-    free = element.free - stages.free_in(axes)
-    return Array(Buffer(element.dtype, shape, contents_of(shape, value, free), free=free))
+    shape = (*(each.extent for each in axes), *array.shape)
+    index = trace.graph.axes(lowered_all(shape))
+    own = dict(zip((each.variable for each in axes), index, strict=False))
+    value = tuple(trace.graph.substitute(part, own) for part in array.at(index[len(axes) :]))
+    free = array.free - stages.free_in(axes)
+    return Array(Buffer(array.dtype, shape, contents_of(shape, value, free), free=free))
 
 
 def _reduce(function: Callable[..., Any], term: Traced, over: Traced) -> Traced:
@@ -92,7 +98,9 @@ def _reduce(function: Callable[..., Any], term: Traced, over: Traced) -> Traced:
     array = as_array(term)
     is_extreme = function in (np.max, np.min)
     if array.dtype.kind == "c" and function is not np.sum:
-        raise error(TypeError, "only sums run over an axis of complex terms", "use np.prod or np.max")
+        raise error(
+            TypeError, "only sums run over an axis of complex terms", "use np.prod or np.max"
+        )
     if is_extreme and builtins.any(each.extent == 0 for each in axes):
         raise error(ValueError, "an empty axis has no greatest or least term", "check its extent")
     dtype = array.dtype if is_extreme else xp.sum(xp.zeros((), array.dtype)).dtype
@@ -101,7 +109,9 @@ def _reduce(function: Callable[..., Any], term: Traced, over: Traced) -> Traced:
     variables = [each.variable for each in axes if each.variable.constant is None]
     active().locate()
     terms = dtypes.convert(array.at(graph.axes(lowered_all(array.shape))), array.dtype, dtype)
-    value = tuple(graph.reduction(combiner, part, variables) if variables else part for part in terms)
+    value = tuple(
+        graph.reduction(combiner, part, variables) if variables else part for part in terms
+    )
     free = array.free - stages.free_in(axes)
     buffer = Buffer(dtype, array.shape, contents_of(array.shape, value, free), free=free)
     return stages.as_result(Array(buffer))

@@ -34,6 +34,13 @@ def weakened(scalar: Array, python_type: type | None = None) -> Traced:
     return number
 
 
+def to_int(scalar: Array) -> Traced:
+    """`int(scalar)`."""
+    if scalar.uniform() and not abs(as_array(scalar, FLOAT64)) < 2.0**63:
+        return int(plain(scalar))  # Too big for int64, or an error.
+    return weakened(scalar, int)
+
+
 def _python_type(scalar: Array) -> type:
     return {"b": bool, "i": int, "u": int, "c": complex}.get(scalar.dtype.kind, float)
 

@@ -12,8 +12,8 @@ from . import dtypes, stages
 from .array import Array, Number, Scalar
 from .buffer import Buffer
 from .dtypes import INT64, PYTHON_TYPES, DType, Value
-from .errors import data_dependent_shape, error
-from .sizes import Index, Shape, Size, SymbolicInt, compare, lowered, same_shape
+from .errors import error
+from .sizes import Index, Shape, Size, SymbolicInt, compare, is_sequence, lowered, same_shape
 from .trace import active
 from .tracer import Traced, Tracer
 
@@ -69,10 +69,14 @@ def as_array(value: Traced, dtype: DType | None = None) -> Array:
     raise _not_an_array(value)
 
 
+def is_array_like(value: object) -> bool:
+    return hasattr(value, "__array__") or hasattr(value, "__dlpack__")
+
+
 def _not_an_array(value: object) -> Exception:
     if isinstance(value, Tracer):
-        return data_dependent_shape("this use of x[mask]")
-    if hasattr(value, "__array__") or hasattr(value, "__dlpack__"):
+        return value.refusal  # type: ignore[attr-defined, no-any-return]
+    if is_array_like(value):
         return error(
             TypeError,
             "an array reached the kernel by a way that tracing cannot follow, so later changes "
@@ -243,8 +247,7 @@ def as_axes(axes: Any, rank: int) -> tuple[int, ...]:
     """One axis, several, or None for all."""
     if axes is None:
         return tuple(range(rank))
-    is_several = isinstance(axes, (tuple, list, range)) or getattr(axes, "ndim", 0)
-    result = tuple(as_axis(axis, rank) for axis in (axes if is_several else (axes,)))
+    result = tuple(as_axis(axis, rank) for axis in (axes if is_sequence(axes) else (axes,)))
     if len(set(result)) != len(result):
         raise error(ValueError, f"repeated axis in {axes}", "name each axis once")
     return result

@@ -132,7 +132,9 @@ def _describe(buffer: Buffer, views: list[Array], arrays: list[NewArray]) -> lis
     first = views[0]
     if len(views) == 1:  # Nobody can tell that it was a view, so only its elements are stored.
         layout = stages.layout_like(first)
-        arrays.append(_store(stages.copy(first).buffer, None if layout.is_incidental else layout.order))
+        arrays.append(
+            _store(stages.copy(first).buffer, None if layout.is_incidental else layout.order)
+        )
         is_scalar = isinstance(first, Scalar)
         form = "number" if isinstance(first, Number) else "scalar" if is_scalar else "array"
         return [Result(len(arrays) - 1, form)]  # type: ignore[arg-type]

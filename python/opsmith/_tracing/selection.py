@@ -11,9 +11,9 @@ import numpy as np
 
 from . import dtypes, indexing, stages
 from .array import Array
-from .dispatch import Function, Lazy, call, name_of, xp
+from .dispatch import Function, Lazy, call, constant_elements, name_of, xp
 from .errors import data_dependent_shape
-from .indexing import Key, is_mask
+from .indexing import Gather, Key, is_mask
 from .operands import as_array, as_axes, operand
 from .sizes import is_one, lowered_all, same_shape
 from .trace import active
@@ -32,10 +32,12 @@ _EXTREMES = {np.max: 0, np.amax: 0, np.min: 1, np.amin: 1}  # Which limit leaves
 class Selection(Lazy):
     """The elements of `data` where `mask` holds, along the axes from `axis` on that it covers."""
 
-    __slots__ = ("axis", "data", "mask")
+    __slots__ = ("axis", "data", "mask", "refusal")
 
-    def __init__(self, data: Traced, mask: Traced, axis: int) -> None:
+    def __init__(self, data: Traced, mask: Traced, axis: int, refusal: Exception) -> None:
         self.data, self.mask, self.axis = data, mask, axis
+        #: What to raise if a real array is needed. It names the line that made the selection.
+        self.refusal = refusal
 
     @property
     def dtype(self) -> dtypes.DType:
@@ -66,7 +68,8 @@ class Selection(Lazy):
         return self.mask[(..., *[None] * self._trailing)]
 
     def _like(self, data: Traced) -> Selection:
-        return Selection(data, self.mask, data.ndim - self._trailing - self.mask.ndim)
+        axis = data.ndim - self._trailing - self.mask.ndim
+        return Selection(data, self.mask, axis, self.refusal)
 
     def update(self, result: Selection) -> Selection:
         """Takes the elements of `result`, as an in-place operator does."""
@@ -105,7 +108,17 @@ class Selection(Lazy):
             return self.size
         if (function in _TAKE_WHERE or function in _EXTREMES) and args[0] is self:
             return self._reduce(function, *args[1:], **kwargs)
+        if function is np.bincount:
+            return self._count(*args, **kwargs)
         raise data_dependent_shape(f"{name_of(function)} of x[mask]")
+
+    def _count(self, x: Traced, weights: Traced = None, minlength: Traced = 0) -> Traced:
+        if self.ndim != 1:
+            raise self.refusal
+        bins = xp.where(self.mask, self.align(x), 0).ravel()
+        shares = xp.where(self.mask, 1 if weights is None else self.align(weights), 0).ravel()
+        totals = xp.bincount(bins, shares, minlength)
+        return totals.astype(np.intp) if weights is None else totals
 
     def _reduce(self, function: Function, axis: Any = None, **options: Any) -> Traced:
         axes = as_axes(axis, self.ndim)
@@ -114,7 +127,7 @@ class Selection(Lazy):
         if self.axis not in axes:
             reduced = call(function, self.data, tuple(moved), **options)
             dropped = 0 if options.get("keepdims") else sum(each < self.axis for each in axes)
-            return Selection(reduced, self.mask, self.axis - dropped)
+            return Selection(reduced, self.mask, self.axis - dropped, self.refusal)
         if {"where", "keepdims", "out"} & options.keys():
             raise data_dependent_shape(f"{name_of(function)} of x[mask] with these options")
         moved.remove(self.axis)
@@ -134,32 +147,101 @@ def _is_same_mask(a: Array, b: Array) -> bool:
     return same_shape(a.shape, b.shape) and a.at(index) == b.at(index)
 
 
-def _select(key: Key, view: Traced) -> Selection:
-    if len(key.picks) != 1 or not is_mask(key.picks[0].array):
-        raise data_dependent_shape("a mask or x[mask] among other index arrays")
+class Positions(Selection):
+    """One of the arrays that `np.nonzero` gives."""
+
+    __slots__ = ("coordinate",)
+
+    def __init__(self, mask: Traced, coordinate: int, refusal: Exception) -> None:
+        grid = xp.indices(mask.shape, sparse=True)[coordinate]
+        super().__init__(xp.broadcast_to(grid, mask.shape), mask, 0, refusal)
+        self.coordinate = coordinate
+
+
+def true_positions(a: Traced, name: str) -> tuple[Positions, ...]:
+    refusal = data_dependent_shape(name)
+    mask = stages.copy(as_array(a, dtypes.BOOL))
+    if not mask.ndim or constant_elements(as_array(a)) is not None:
+        raise refusal  # NumPy itself deals with constants.
+    return tuple(Positions(mask, coordinate, refusal) for coordinate in range(mask.ndim))
+
+
+def _as_mask(array: Array, index: Traced) -> Traced:
+    """The mask if `index` is just its true positions, as that needs no gather; else `index`."""
+    items = index if isinstance(index, tuple) else (index,)
+    if not items or not isinstance(items[0], Positions):
+        return index
+    mask = items[0].mask
+    coordinates = [
+        each.coordinate for each in items if type(each) is Positions and each.mask is mask
+    ]
+    is_complete = len(items) == mask.ndim and coordinates == list(range(mask.ndim))
+    return mask if is_complete and same_shape(array.shape[: mask.ndim], mask.shape) else index
+
+
+def _by_mask(key: Key, view: Traced) -> Selection:
+    if len(key.picks) != 1:
+        raise data_dependent_shape("a mask among other index arrays")
     mask, axis, _ = key.picks[0]
-    moved = xp.moveaxis(view, range(axis, axis + mask.ndim), range(key.place, key.place + mask.ndim))
-    return Selection(moved, stages.copy(mask), key.place)
+    covered = range(axis, axis + mask.ndim)
+    moved = xp.moveaxis(view, covered, range(key.place, key.place + mask.ndim))
+    return Selection(
+        moved, stages.copy(mask), key.place, data_dependent_shape("this use of x[mask]")
+    )
 
 
-def _is_lazy(key: Key) -> bool:
-    return any(is_mask(pick.array) or isinstance(pick.array, Lazy) for pick in key.picks)
+def _by_selected_indices(key: Key) -> tuple[Gather, Selection]:
+    """For indices such as `rows[mask]`: a gather at full size, and what the mask selects of it."""
+    model = next(pick.array for pick in key.picks if isinstance(pick.array, Selection))
+    if any(pick.array.dtype.kind not in "iu" for pick in key.picks):
+        raise model.refusal
+    # The indices that the mask leaves out may be out of range.
+    picks = [
+        pick._replace(array=xp.where(model.spread_mask(), model.align(pick.array), 0))
+        for pick in key.picks
+    ]
+    gather = Gather(key._replace(picks=picks))
+    axis = key.place + len(gather.picked) - (model.data.ndim - model.axis)
+    return gather, Selection(gather.read(), model.mask, axis, model.refusal)
+
+
+def parse(array: Array, index: Traced) -> Key:
+    return indexing.with_constant_masks_resolved(indexing.parse(array, _as_mask(array, index)))
+
+
+def has_selections(key: Key) -> bool:
+    return any(isinstance(pick.array, Selection) for pick in key.picks)
+
+
+def has_masks(key: Key) -> bool:
+    return any(is_mask(pick.array) for pick in key.picks)
 
 
 def get_item(array: Array, index: Traced) -> Traced:
-    if isinstance(index, Selection) and index.dtype.kind in "iu":
-        # Positions that the mask leaves out may be out of range.
-        picked = array[xp.where(index.spread_mask(), index.data, 0)]
-        return Selection(picked, index.mask, index.axis)
-    key = indexing.with_constant_masks_resolved(indexing.parse(array, index))
-    return _select(key, stages.copy(key.view)) if _is_lazy(key) else indexing.read(key)
+    key = parse(array, index)
+    if has_selections(key):
+        return _by_selected_indices(key)[1]
+    return _by_mask(key, stages.copy(key.view)) if has_masks(key) else indexing.read(key)
 
 
 def set_item(array: Array, index: Traced, value: Traced) -> None:
     stages.check_writable(array)
-    key = indexing.with_constant_masks_resolved(indexing.parse(array, index))
-    if not _is_lazy(key):
-        return indexing.write(key, value)
-    target = _select(key, key.view)
+    key = parse(array, index)
     source = value if isinstance(value, Selection) else indexing.as_source(value, array)
-    return stages.assign(target.data, as_array(target.align(source)), target.spread_mask())
+    if has_selections(key):
+        gather, aligned = spread_write(key, source)
+        gather.write(aligned)
+    elif has_masks(key):
+        target = _by_mask(key, key.view)
+        stages.assign(target.data, as_array(target.align(source)), target.spread_mask())
+    elif key.picks:
+        Gather(key).write(as_array(source))
+    else:
+        stages.assign(key.view, as_array(source))
+
+
+def spread_write(key: Key, source: Traced) -> tuple[Gather, Array]:
+    """A write through selected indices, as one at full size that skips the others."""
+    gather, target = _by_selected_indices(key)
+    gather.mask = target.spread_mask()
+    return gather, as_array(target.align(source))

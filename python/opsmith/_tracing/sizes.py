@@ -75,7 +75,7 @@ Index: TypeAlias = Expr | int
 
 
 def lowered(size: Size) -> Index:
-    return size.expr if type(size) is SymbolicInt else size  # type: ignore[no-any-return]
+    return size.expr if type(size) is SymbolicInt else size
 
 
 def lowered_all(sizes: Iterable[Size]) -> list[Index]:
@@ -83,11 +83,11 @@ def lowered_all(sizes: Iterable[Size]) -> list[Index]:
 
 
 def hint(size: Size) -> int:
-    return size.hint if type(size) is SymbolicInt else size  # type: ignore[no-any-return]
+    return size.hint if type(size) is SymbolicInt else size
 
 
 def _bound(size: Size) -> int:
-    return size.bound if type(size) is SymbolicInt else abs(size)  # type: ignore[no-any-return]
+    return size.bound if type(size) is SymbolicInt else abs(size)
 
 
 def _simplest(expr: Index, value: int, bound: int) -> Size:
@@ -202,11 +202,14 @@ def as_size(value: SupportsIndex) -> Size:
     return operator.index(value)
 
 
+def is_sequence(value: object) -> bool:
+    """Whether an argument that may be one value or several is several."""
+    return isinstance(value, (tuple, list, range)) or getattr(value, "ndim", 0) > 0
+
+
 def as_sizes(value: Any) -> Shape:
     """One size or a sequence of them, as a tuple."""
-    if isinstance(value, (tuple, list, range)) or getattr(value, "ndim", 0):
-        return tuple(map(as_size, value))
-    return (as_size(value),)
+    return tuple(map(as_size, value)) if is_sequence(value) else (as_size(value),)
 
 
 def as_shape(value: Any) -> Shape:

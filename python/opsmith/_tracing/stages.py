@@ -126,7 +126,9 @@ def broadcast(array: Array, shape: Shape) -> Array:
         return array.viewed(array.view_map, writable=False)
     skipped = len(shape) - array.ndim
     sources = [
-        None if axis < 0 or is_one(array.shape[axis]) or hint(array.shape[axis]) != hint(n) else axis
+        None
+        if axis < 0 or is_one(array.shape[axis]) or hint(array.shape[axis]) != hint(n)
+        else axis
         for axis, n in enumerate(shape, -skipped)
     ]
     return array.viewed(array.view_map.rearranged(shape, sources), writable=False)
@@ -156,7 +158,9 @@ def reduce(
     if free:
         inner = [graph.variable("k", extent) for extent in lowered_all(extents)]
         variables = [each for each in inner if each.constant is None]
-        contents = [graph.reduction(combiner, part, variables) for part in term(_axes(shape), inner)]
+        contents = [
+            graph.reduction(combiner, part, variables) for part in term(_axes(shape), inner)
+        ]
     else:
         rank, axes = len(shape), _axes(shape + extents)
         domain = lowered_all(shape + extents)
@@ -208,6 +212,11 @@ def is_same_view(a: Array, b: Array) -> bool:
     return list(a.view_map.locate(index)) == list(b.view_map.locate(index))
 
 
+def _replaces_whole(target: Array, source: Array) -> bool:
+    are_alike = source.dtype == target.dtype and same_shape(source.shape, target.shape)
+    return are_alike and target.is_whole and source.is_whole
+
+
 def assign(target: Array, source: Array, mask: Array | None = None) -> None:
     """`target[...] = source`, where `mask` holds. Both are read before anything is written."""
     check_writable(target, [source] if mask is None else [source, mask])
@@ -217,22 +226,20 @@ def assign(target: Array, source: Array, mask: Array | None = None) -> None:
     source = fit(source, shape)
     if mask is not None:
         check_broadcasts_to(mask.shape, shape)
-    elif target.is_whole and source.is_whole and source.dtype == target.dtype:
-        if same_shape(source.shape, shape):
-            return buffer.overwrite(source.buffer.held())
+    elif _replaces_whole(target, source):
+        return buffer.overwrite(source.buffer.held())
 
     def element(index: Position) -> Value:
         return dtypes.convert(source.broadcast_at(index, shape), source.dtype, target.dtype)
 
-    def condition(index: Position) -> Expr:
-        return graph.constant("bool", True) if mask is None else mask.broadcast_at(index, shape)[0]
-
     axes = _axes(buffer.shape)
     found = target.view_map.find(axes)
     if found is None:
-        return scatter(target, shape, lambda i: i, element, "replace", [], condition)
-    inside, index = found
-    written = graph.choose(inside, condition(index), graph.constant("bool", False))
+        return scatter(target, shape, lambda i: i, element, "replace", [], mask)
+    written, index = found
+    if mask is not None:
+        (selected,) = mask.broadcast_at(index, shape)
+        written = graph.choose(written, selected, graph.constant("bool", False))
     changes = target.encode(element(index))
     contents = list(buffer.held())
     for part, old in enumerate(buffer.read(axes)):
@@ -248,13 +255,13 @@ def scatter(
     element: Callable[[Position], Value],
     combiner: Combiner,
     operands: Sequence[Array],
-    condition: Callable[[Position], Expr] | None = None,
+    mask: Array | None = None,
 ) -> None:
-    """Combines `element(i)` into `target[position(i)]` for each `i` of `domain`, in C order."""
+    """Combines `element(i)` into `target[position(i)]` for each `i` where `mask` holds, in order."""
     check_writable(target, operands)
     graph, index = active().graph, _axes(domain)
     places = target.view_map.locate(position(index))
-    enabled = condition(index) if condition else None
+    enabled = None if mask is None else mask.broadcast_at(index, domain)[0]
     changes = target.encode(element(index))
     contents = target.buffer.stages()
     for part, value in changes.items():

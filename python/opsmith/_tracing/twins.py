@@ -6,8 +6,6 @@ NumPy's protocols alone would miss `np.zeros(3)[0] = x`, `np.float32(x)` and `ma
 from __future__ import annotations
 
 import builtins
-import math
-import sys
 from collections.abc import Callable
 from functools import reduce
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
@@ -16,9 +14,9 @@ from typing import Any, NoReturn
 import numpy as np
 
 from . import dtypes, numbers, sizes, stages
-from .array import Array, Number, Scalar
+from .array import Array, Scalar
 from .complexes import pair
-from .dispatch import Function, Lazy, call, xp
+from .dispatch import IMPLEMENTATIONS, Function, Lazy, call, xp
 from .elementwise import math_function
 from .errors import error, unsupported
 from .methods import length
@@ -69,7 +67,8 @@ class TypeTwin(Twin):
 
     @property
     def dtype(self) -> dtypes.DType:
-        return np.dtype(self.__wrapped__)
+        dtype: dtypes.DType = np.dtype(self.__wrapped__)
+        return dtype
 
     def __instancecheck__(self, value: object) -> bool:
         return isinstance(_stand_in(value), self.__wrapped__)
@@ -153,7 +152,7 @@ def _make_twin(value: Any) -> Any:
         if value in (np.finfo, np.iinfo):
             return TypeTwin(value, _on_stand_ins(value))
         if value is np.vectorize:
-            return Twin(value, _vectorize)
+            return Twin(value, IMPLEMENTATIONS[value])
         return _Random(value) if value.__module__.startswith("numpy.random") else value
     owner = value.__self__ if isinstance(value, (MethodType, BuiltinFunctionType)) else None
     if any(type(each).__module__.startswith("numpy.random") for each in (value, owner)):
@@ -198,7 +197,11 @@ def _stand_in(value: Any) -> Any:
     if weak := weak_type(value):
         return weak()
     traced: Traced = value
-    return traced.dtype.type(0) if isinstance(value, Scalar) else np.empty((0,) * traced.ndim, traced.dtype)
+    return (
+        traced.dtype.type(0)
+        if isinstance(value, Scalar)
+        else np.empty((0,) * traced.ndim, traced.dtype)
+    )
 
 
 def _on_stand_ins(function: Function) -> Function:
@@ -227,10 +230,6 @@ _ABSTRACT_TYPES = frozenset(
 )
 
 
-def _vectorize(function: Function, *args: Any, **kwargs: Any) -> NoReturn:
-    raise unsupported("numpy.vectorize", "call the function on whole arrays, with np.where for if")
-
-
 # ---- math
 
 
@@ -244,7 +243,7 @@ def _as_float(value: Traced) -> Array:
     return as_array(array, dtypes.FLOAT64)
 
 
-_MATH: dict[str, Function] = {
+MATH_FORMULAS: dict[str, Function] = {
     **{
         name: getattr(xp, name)
         for name in "acos acosh asin asinh atan atan2 atanh cbrt copysign cos cosh degrees exp "
@@ -259,7 +258,7 @@ _MATH: dict[str, Function] = {
 
 
 def _math_twin(function: Function) -> Any:
-    formula = _MATH.get(function.__name__)
+    formula = MATH_FORMULAS.get(function.__name__)
     if formula is None:  # Works through the operators, or guards on its arguments' values.
         return function
 
@@ -289,9 +288,7 @@ def _python_type_twin(kind: type) -> TypeTwin:
         array = as_array(value)
         if array.size != 1 or (array.dtype.kind == "c" and kind in (int, float)):
             return kind(value)  # Raises.
-        if kind is int and array.uniform() and not (abs(array.astype(float)) < 2.0**63):
-            return int(numbers.plain(value))  # Too big for int64, or an error.
-        return numbers.weakened(array, kind)
+        return numbers.to_int(array) if kind is int else numbers.weakened(array, kind)
 
     return TypeTwin(kind, convert)
 

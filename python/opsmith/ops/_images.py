@@ -34,7 +34,7 @@ def _windows(
         raise error(ValueError, cause, "use positive strides, and padding smaller than the window")
     axes = tuple(range(-len(sizes), 0))
     widths = [(0, 0)] * (x.ndim - len(sizes)) + [(pad, pad) for pad in pads]
-    windows = sliding_window_view(np.pad(x, widths, constant_values=fill), sizes, axes)  # type: ignore[call-overload]
+    windows: Traced = sliding_window_view(np.pad(x, widths, constant_values=fill), sizes, axes)
     strided = [slice(None, None, step) for step in steps]
     return windows[(..., *strided, *[slice(None)] * len(sizes))], axes
 

@@ -54,7 +54,7 @@ def gather_nd(x: Traced, indices: Traced) -> Traced:
 
 @kernel
 def scatter_nd(indices: Traced, updates: Traced, shape: Sequence[int]) -> Traced:
-    """Zeros of `shape`, with `updates[i...]` added at `tuple(indices[i...])`, in the order of `i`."""
+    """Zeros of `shape`, with each `updates[i...]` added at `tuple(indices[i...])`, in order."""
     indices, updates = np.asarray(indices), np.asarray(updates)
     result = np.zeros(shape, updates.dtype)
     places = _coordinates(indices, result.ndim)
@@ -68,7 +68,7 @@ def scatter_nd(indices: Traced, updates: Traced, shape: Sequence[int]) -> Traced
 
 @kernel
 def segment_sum(data: Traced, segment_ids: Traced, num_segments: int) -> Traced:
-    """`result[s]` is the sum of each `data[i...]` whose `segment_ids[i...]` is `s`, in any order."""
+    """`result[s]` is the sum of each `data[i...]` whose `segment_ids[i...]` is `s`."""
     ids = np.asarray(segment_ids)
     return scatter_nd(ids[..., None], data, (num_segments, *data.shape[ids.ndim :]))
 
@@ -86,7 +86,9 @@ def one_hot(indices: Traced, depth: int, axis: int = -1, dtype: Any = np.float32
 
 
 @kernel
-def cross_entropy(logits: Traced, labels: Traced, axis: int = -1, reduction: str = "mean") -> Traced:
+def cross_entropy(
+    logits: Traced, labels: Traced, axis: int = -1, reduction: str = "mean"
+) -> Traced:
     """The loss of unnormalised `logits`, whose classes lie along `axis`.
 
     `labels` are class numbers, without that axis, or probabilities in the shape of `logits`.

@@ -9,7 +9,23 @@ import numpy as np
 from comparison import COMPLEX, FLOATS
 
 SPECIAL = [np.nan, np.inf, -np.inf, 0.0, -0.0]
-MAGNITUDES = [1e-45, 1e-28, 2e-8, 1e-7, 0.1, 0.3, 1 / 7, 47, 110, 2049, 65519, 65520, 1e12, 4e24, 3e38]
+MAGNITUDES = [
+    1e-45,
+    1e-28,
+    2e-8,
+    1e-7,
+    0.1,
+    0.3,
+    1 / 7,
+    47,
+    110,
+    2049,
+    65519,
+    65520,
+    1e12,
+    4e24,
+    3e38,
+]
 #: A stride that takes the offsets of a few rows past what int32 holds.
 FAR = 2**29 + 3
 
@@ -33,7 +49,9 @@ def random_values(rng, shape, dtype, flavour):
     with np.errstate(all="ignore"):
         values = np.asarray(values).astype(dtype)
         share = {"small": 0, "special": 0.05, "wild": 0.5}[flavour]
-        return np.where(rng.random(shape) < share, np.asarray(rng.choice(rare, shape)).astype(dtype), values)
+        return np.where(
+            rng.random(shape) < share, np.asarray(rng.choice(rare, shape)).astype(dtype), values
+        )
 
 
 def fenced_memory(size, at_end):

@@ -39,18 +39,31 @@ def rules(texts, **options):
 
 
 POINTWISE = [
-    *rules("X + Y ; X - Y ; X + N ; N - X ; -X ; X == Y ; X != N ; np.where(M, X, Y)", complex=True),
-    *rules("X.real ; X.imag ; np.conj(X) ; np.where(M, X, N) ; X.astype(np.complex64)", complex=True),
+    *rules(
+        "X + Y ; X - Y ; X + N ; N - X ; -X ; X == Y ; X != N ; np.where(M, X, Y)", complex=True
+    ),
+    *rules(
+        "X.real ; X.imag ; np.conj(X) ; np.where(M, X, N) ; X.astype(np.complex64)", complex=True
+    ),
     *rules("X * Y ; X * Y + Z ; X * N - Y ; np.square(X)", tame=True),
     *rules("X * Y ; X ** 3", tame=True, any_zero=True, complex=True),
     *rules("X / Y ; N / X ; X // Y ; X % Y ; X // N ; X % N ; np.fmod(X, Y) ; X - X ; X * 0.0"),
     *rules("abs(X) ; np.sqrt(X) ; np.floor(X) ; np.ceil(X) ; np.rint(X) ; np.sign(X) ; X + 0.0"),
-    *rules("X < Y ; X >= N ; X + N > X ; np.isnan(X) ; np.isfinite(X) ; np.logical_or(X, Y)"),
+    *rules("X < Y ; X >= N ; W + N > W ; np.isnan(X) ; np.isfinite(X) ; np.logical_or(X, Y)"),
     *rules("X & Y ; X | N ; X ^ Y ; ~X ; X << Y ; X >> 3 ; (X + N) // 12 ; X // -7 ; (X * Y) >> 3"),
-    *rules("np.copysign(X, np.nan_to_num(Y)) ; np.nan_to_num(X) ; np.select([M, X > 0], [X, Y])"),
-    *rules("np.maximum(X, Y) ; np.minimum(X, N) ; np.fmax(X, Y) ; np.clip(X, -1, 2)", any_zero=True),
-    *rules("X.astype(F) ; X.astype(F).astype(F) ; np.nan_to_num(X).clip(0, 99).astype(T) ; (X + 0).astype(bool)"),
-    *rules("(X & X).astype(T) ; np.zeros_like(X) ; np.full(X.shape, N) ; X + np.arange(X.shape[-1])"),
+    *rules(
+        "np.copysign(X, np.where(Y == Y, Y, 1)) ; np.nan_to_num(W) ; np.select([M, X > 0], [X, Y])"
+    ),
+    *rules(
+        "np.maximum(X, Y) ; np.minimum(X, N) ; np.fmax(X, Y) ; np.clip(W, -1, 2)", any_zero=True
+    ),
+    *rules(
+        "X.astype(F) ; X.astype(F).astype(F) ; np.nan_to_num(abs(W)).clip(None, 99).astype(T) ; "
+        "(X + 0).astype(bool)"
+    ),
+    *rules(
+        "(X & X).astype(T) ; np.zeros_like(X) ; np.full(X.shape, N) ; X + np.arange(X.shape[-1])"
+    ),
 ]
 VIEWS = rules(
     "X[K] ; X[K] ; X[K] ; X.T ; np.moveaxis(X, A, 0) ; X.reshape(-1) ; X.ravel() ; np.flip(X, A) ; "
@@ -65,7 +78,7 @@ VIEWS = rules(
 REDUCTIONS = [
     *rules(
         "W.sum(R) ; W.sum(R, keepdims=True) ; X - W.sum(A, keepdims=True) ; W.cumsum(A) ; "
-        "W.sum(R, where=M) ; W[M].sum() ; W @ Y ; W @ W.T ; Y.T @ W ; (W * Y).sum(R) ; "
+        "W.sum(R, where=M) ; W[X > 0].sum() ; W @ Y ; W @ W.T ; Y.T @ W ; (W * Y).sum(R) ; "
         "np.einsum('...i,...i', W, Y) ; np.tensordot(W, W, (0, 0)) ; np.trace(W)",
         tame=True,
         any_zero=True,
@@ -73,41 +86,49 @@ REDUCTIONS = [
     ),
     *rules(
         "X.max(R) ; X.min(R, keepdims=True) ; X - X.max(A, keepdims=True) ; X.max(R, initial=1) ; "
-        "np.nanmin(X, R) ; np.maximum.accumulate(X, A) ; np.sign(X).prod(R) ; np.sign(X).cumprod(A)",
+        "np.nanmin(X, R) ; np.maximum.accumulate(X, A) ; np.sign(X).prod(R) ; "
+        "np.sign(X).cumprod(A)",
         any_zero=True,
     ),
     *rules("X.argmax() ; X.argmin(A) ; X.argmax(A) ; X.any(R) ; X.all(R) ; np.count_nonzero(X, R)"),
 ]
 LOOKUPS = rules(
-    "X[I] ; X[..., L] ; X[I, ..., L] ; np.take(X, J, A, mode='wrap') ; np.take(X, J, mode='clip') ; "
+    "X[I] ; X[..., L] ; X[I, ..., L] ; np.take(X, J % 99 - 50, A, mode='wrap') ; "
+    "np.take(X, J, mode='clip') ; "
     "np.take_along_axis(X, Y.argmax(-1, keepdims=True), -1) ; X[Y.argmax() % X.shape[0]]",
     complex=True,
 ) + rules(
-    "np.bincount(J.ravel() % 7, minlength=7) ; "
-    "np.searchsorted(np.maximum.accumulate(X.ravel()), Y)"
+    "np.bincount(J.ravel() % 7, minlength=7) ; np.searchsorted(np.maximum.accumulate(X.ravel()), Y)"
 )
 WRITES = [
     *rules(
-        "X[K] = Y ; X[K] = N ; X[...] = Y ; X[M] = N ; X[X > 0] = Y[X > 0] ; X[::-1] = X ; X[1:] = X[:-1] ; "
-        "X[I] = N ; X[..., L] = Y ; X[Y.argmax() % X.shape[0]] = N ; np.copyto(X, Y, where=M)",
+        "X[K] = Y ; X[K] = N ; X[...] = Y ; X[X < 1] = N ; X[X > 0] = (X - Y)[X > 0] ; "
+        "X[::-1] = X ; X[1:] = X[:-1] ; "
+        "X[I] = N ; X[..., L] = X[..., ::-1][..., L] ; X[Y.argmax() % X.shape[0]] = N ; "
+        "np.copyto(X, Y, where=M)",
         complex=True,
     ),
     *rules(
-        "X += Y ; X -= X.T ; X[K] += N ; X[K] -= Y ; X[1:] += X[:-1] ; X[M] += 1 ; X[I] *= 3 ; "
-        "np.add(Y, Z, out=X, where=M) ; np.add.at(X, I, 1) ; np.add.at(X, (..., L), Y)",
+        "X += Y ; X -= X.T ; X[K] += N ; X[K] -= Y ; X[1:] += X[:-1] ; X[X != 1] += 1 ; "
+        "X[I] *= 3 ; "
+        "np.add(Y, Z, out=X, where=M) ; np.add.at(X, I, X.dtype.type(1)) ; "
+        "np.add.at(X, (..., L), (X - Y)[..., L].reshape(X[..., L].shape))",
         tame=True,
     ),
 ]
 ROUNDED = [
     *rules(
-        "np.exp(X) ; np.tanh(X) ; np.log(X) ; np.sin(X) ; np.arctan2(X, Y) ; 1 / (1 + np.exp(-V)) ; "
+        "np.exp(X) ; np.tanh(X) ; np.log(X) ; np.sin(X) ; np.arctan2(X, Y) ; "
+        "1 / (1 + np.exp(-V)) ; "
         "X * Y ; X * np.pi ; X * 1.0000001 ; np.sqrt(V * V) ; np.hypot(X, Y) ; abs(X) ** 1.5",
         tolerance=(8, 1e-30),
     ),
     *rules("np.log(np.exp(V.clip(-60, None)))", tolerance=(8, 1)),
-    *rules("W.mean(R) ; W.var(R) ; W.std(A) ; np.linalg.norm(W, axis=A)", tame=True, tolerance=(512, 1)),
+    *rules(
+        "W.mean(R) ; W.var(R) ; W.std(A) ; np.linalg.norm(W, axis=A)", tame=True, tolerance=(512, 1)
+    ),
     *rules("X / (Y + 9j) ; abs(X) ; np.exp(X * 0.5j)", tame=True, complex=True, tolerance=(32, 1)),
-    # A product with two uses has one value; long sums do not drift; stencils are not multiplied out.
+    # A product with two uses has one value; long sums do not drift; stencils do not blow up.
     *rules("softmax(np.nan_to_num(W).clip(-1e12, 1e12) * 0.37)", tolerance=(512, 1)),
     *rules("((X > 0) * np.float32(1e-4) + np.float32(0.3)).ravel().sum()", tolerance=(1000, 0)),
     *rules("(W + 2e4).var(-1)", tame=True, tolerance=(2e4, 1)),
@@ -184,7 +205,9 @@ class Drawer:
         full = draw.choice(["m", "mn", "mn", "mn", "mm", "kmn", "kmn", "kmnk"])
         inputs = []
         for position in range(draw.randint(1, 4)):
-            shape = full if position == 0 else draw.choice([full, full, full[1:], full[::-1], "n", ""])
+            shape = (
+                full if position == 0 else draw.choice([full, full, full[1:], full[::-1], "n", ""])
+            )
             shape = tuple(1 if draw.random() < 0.1 else size for size in shape)
             dtype = common if draw.random() < 0.7 else draw.choice(DTYPES)
             flavour = draw.choice(["small", "small", "special", "wild"])
@@ -211,7 +234,9 @@ class Drawer:
 
     def replay(self):
         """Runs the lines so far, for each call."""
-        self.states = [{**NAMES, **self.program.arguments(k)} for k in range(len(self.program.calls))]
+        self.states = [
+            {**NAMES, **self.program.arguments(k)} for k in range(len(self.program.calls))
+        ]
         for state in self.states:
             exec("\n".join([HELPERS, *self.program.lines]), state)
 
@@ -221,7 +246,11 @@ class Drawer:
         bounds = ["", "", "", "1", "2", "-1", "-2", "5"]
 
         def item():
-            start, stop, step = draw.choice(bounds), draw.choice(bounds), draw.choice([1, 1, 2, -1, -3])
+            start, stop, step = (
+                draw.choice(bounds),
+                draw.choice(bounds),
+                draw.choice([1, 1, 2, -1, -3]),
+            )
             return draw.choice([f"{start}:{stop}:{step}"] * 4 + [":", "0", "-1", "1", "None"])
 
         integers = z if example[z].dtype.kind == "i" else f"np.cumsum({z} > 0)"
@@ -233,11 +262,18 @@ class Drawer:
             # NumPy rounds halves after every step; a kernel does not.
             "W": f"{x}.astype(np.float32)" if example[x].dtype in FLOATS[:2] else x,
             "V": x if example[x].dtype in FLOATS[2:] else f"{x}.astype(np.float32)",
-            "N": draw.choice(["s", "1", "2", "3", "-1", "11", "0.5", "-0.0", "np.float32(2)", "np.int8(3)"]),
+            "N": draw.choice(
+                ["s", "1", "2", "3", "-1", "11", "0.5", "-0.0", "np.float32(2)", "np.int8(3)"]
+            ),
             "M": f"({draw.choice([x, y, z])} {draw.choice(['> 0', '< 2', '== 1'])})",
-            "K": ", ".join(["..."] * draw.randint(0, 1) + [item() for _ in range(draw.randint(1, max(rank, 1)))]),
+            "K": ", ".join(
+                ["..."] * draw.randint(0, 1)
+                + [item() for _ in range(draw.randint(1, max(rank, 1)))]
+            ),
             "A": draw.randrange(-rank, max(rank, 1)),
-            "R": draw.choice([None, -1, 0, tuple(axis for axis in range(rank) if draw.random() < 0.6)]),
+            "R": draw.choice(
+                [None, -1, 0, tuple(axis for axis in range(rank) if draw.random() < 0.6)]
+            ),
             "D": draw.randint(-3, 3),
             "P": (draw.randint(0, 3), draw.randint(0, 6)),
             "T": spell(draw.choice(DTYPES)),
@@ -276,10 +312,16 @@ class Drawer:
 
     def try_write(self, rule, text, target, operands):
         dtype = self.states[0][target].dtype
+        if not all(state[target].flags.writeable for state in self.states):
+            return
         sources = {each.dtype for each in operands}
         if dtype.kind in "iub" and any(map(is_inexact, sources)):
             return  # C leaves the result open if it is out of range.
-        if is_inexact(dtype) and rule.tame and (dtype.itemsize == 2 or not all(map(is_tame, operands))):
+        if (
+            is_inexact(dtype)
+            and rule.tame
+            and (dtype.itemsize == 2 or not all(map(is_tame, operands)))
+        ):
             return
         if dtype == BFLOAT16 and sources != {dtype}:
             return  # ml_dtypes rounds twice.
@@ -313,7 +355,11 @@ class Drawer:
         if is_inexact(dtype) and rule.tame and not all(map(is_tame, operands)):
             return
         has_half = dtype in FLOATS[:2]
-        if dtype == BFLOAT16 and any(each.dtype != dtype for each in operands) and rule not in VIEWS:
+        if (
+            dtype == BFLOAT16
+            and any(each.dtype != dtype for each in operands)
+            and rule not in VIEWS
+        ):
             return  # ml_dtypes rounds twice.
         if has_half and len(re.findall(r" [-+*/]+ ", text)) > 1:
             return

@@ -29,7 +29,9 @@ def assert_identical(got, want, label):
 def check_call(program, kernel, call):
     ours, theirs = program.arguments(call), program.arguments(call)
     wanted, results = program.function()(**theirs), kernel(**ours)
-    for (name, tolerance), got, want in zip(program.tolerances.items(), results, wanted, strict=True):
+    for (name, tolerance), got, want in zip(
+        program.tolerances.items(), results, wanted, strict=True
+    ):
         assert type(got) is type(want), name
         if tolerance is None:
             assert_identical(got, want, name)
@@ -42,7 +44,9 @@ def check_call(program, kernel, call):
     if all(each.size < 5000 for each in (*wanted, *map(theirs.get, arrays))):
         allowed = sharing(wanted, [theirs[name] for name in arrays])
         found = sharing(results, [ours[name] for name in arrays])
-        assert all(a >= b for rows in zip(allowed, found, strict=True) for a, b in zip(*rows, strict=True))
+        assert all(
+            a >= b for rows in zip(allowed, found, strict=True) for a, b in zip(*rows, strict=True)
+        )
 
 
 @pytest.mark.filterwarnings("ignore")  # NumPy's, on NaN and empty slices.

@@ -16,7 +16,10 @@ UFUNCS = sorted(
     - {np.isnat},
     key=lambda ufunc: ufunc.__name__,
 )
-SPECIAL = [getattr(scipy.special, name) for name in ("erf", "erfc", "expit", "ndtr", "xlogy")]
+SPECIAL = [
+    getattr(scipy.special, name)
+    for name in "erf erfc expit log_expit logit ndtr xlogy xlog1py entr".split()
+]
 #: NumPy leaves the sign of a zero from these to the processor.
 EITHER_ZERO = {np.maximum, np.minimum, np.fmax, np.fmin, np.nextafter}
 
@@ -66,10 +69,14 @@ def test_ufunc_on_every_dtype(ufunc):
                 kernel(*operands)
             continue
         results = kernel(*operands)
-        for got, want in zip(results, wanted, strict=True) if ufunc.nout > 1 else [(results, wanted)]:
+        for got, want in (
+            zip(results, wanted, strict=True) if ufunc.nout > 1 else [(results, wanted)]
+        ):
             if dtype in COMPLEX:  # Infinite and NaN parts come out in ways that C leaves open.
                 np.testing.assert_array_equal(np.isfinite(got), np.isfinite(want))
-                got, want = (np.where(np.isfinite(want), each, want.dtype.type(0)) for each in (got, want))
+                got, want = (
+                    np.where(np.isfinite(want), each, want.dtype.type(0)) for each in (got, want)
+                )
             ulps = 1 if want.itemsize <= 2 else 64 if ufunc in SPECIAL or dtype in COMPLEX else 4
             assert_same_values(got, want, ulps, dtype in COMPLEX, str(dtype))
             if want.dtype in FLOATS and dtype != BFLOAT16 and ufunc not in EITHER_ZERO:
@@ -87,7 +94,10 @@ def test_promotion_of_every_pair(ufunc):
         compare(interpreted(function), function, lambda a=a, b=b: (a, b), ulps=2)
 
 
-@pytest.mark.parametrize("number", [True, 3, -1, 300, 2**40, 2**63, 0.1, 1e300, 2j, np.int8(3), np.float32(0.1), np.uint64(3)])
+@pytest.mark.parametrize(
+    "number",
+    [True, 3, -1, 300, 2**40, 2**63, 0.1, 1e300, 2j, np.int8(3), np.float32(0.1), np.uint64(3)],
+)
 def test_numbers_are_weak_and_numpy_scalars_strong(number):
     for dtype in DTYPES:
         for function in (
@@ -136,7 +146,11 @@ def test_negative_integer_power_is_an_error_at_run_time():
         power(np.array([2, 3]), np.array([3, -2]))
 
 
-@pytest.mark.parametrize("ufunc", [each for each in UFUNCS if each.nin == 2 and each.nout == 1 and each is not np.ldexp], ids=lambda u: u.__name__)
+@pytest.mark.parametrize(
+    "ufunc",
+    [each for each in UFUNCS if each.nin == 2 and each.nout == 1 and each is not np.ldexp],
+    ids=lambda u: u.__name__,
+)
 def test_methods(ufunc):
     def at(x):
         ufunc.at(x, [1, -1, 1, 2], x[:4].copy())

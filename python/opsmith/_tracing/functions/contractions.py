@@ -8,7 +8,7 @@ import re
 import string
 from collections import Counter
 from collections.abc import Hashable, Sequence
-from itertools import combinations
+from itertools import combinations, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,8 +20,8 @@ from ..dispatch import implements, xp
 from ..dtypes import BOOL, DType, Value
 from ..elementwise import op
 from ..errors import error, unsupported
-from ..operands import as_array, as_axes, as_axis, deliver, result_type
-from ..sizes import Size, broadcast_shapes, hint, is_one, padded, times
+from ..operands import as_array, as_axes, deliver, result_type
+from ..sizes import Size, broadcast_shapes, hint, times
 from ..stages import Position
 from ..tracer import Traced
 from ..views import Step
@@ -70,7 +70,9 @@ def contract(a: Factor, b: Factor, output: Labels, dtype: DType) -> Traced:
             array.broadcast_at([positions[k] for k in labels], tuple(extents[k] for k in labels))
             for array, labels in (a, b)
         ]
-        (x,), (y,) = (dtypes.convert(v, f.array.dtype, dtype) for v, f in zip(values, (a, b), strict=True))
+        (x,), (y,) = (
+            dtypes.convert(v, f.array.dtype, dtype) for v, f in zip(values, (a, b), strict=True)
+        )
         return (op("and" if dtype == BOOL else "mul", x, y),)
 
     shape, inner = (tuple(extents[label] for label in each) for each in (output, summed))
@@ -99,14 +101,23 @@ def _batched(array: Array, *core: str) -> Factor:
 
 
 def _batched_product(
-    ufunc: np.ufunc, a: Factor, b: Factor, out: Traced, dtype: Any = None, casting: str = "same_kind"
+    ufunc: np.ufunc,
+    a: Factor,
+    b: Factor,
+    out: Traced,
+    dtype: Any = None,
+    casting: str = "same_kind",
 ) -> Traced:
     if a.array.shape[a.labels.index("k")] != b.array.shape[b.labels.index("k")]:
         raise _mismatch(a.array, b.array)
-    types = ufuncs.resolve(ufunc, (a.array.dtype, b.array.dtype), dtype and np.dtype(dtype), casting)
+    types = ufuncs.resolve(
+        ufunc, (a.array.dtype, b.array.dtype), dtype and np.dtype(dtype), casting
+    )
     labels = {*a.labels, *b.labels}
     batch = sorted((label for label in labels if isinstance(label, int)), reverse=True)
-    return deliver(contract(a, b, [*batch, *sorted(labels & {"i", "j"}, key=str)], types[-1]), out, casting)
+    return deliver(
+        contract(a, b, [*batch, *sorted(labels & {"i", "j"}, key=str)], types[-1]), out, casting
+    )
 
 
 @implements(np.matmul, np.linalg.matmul)
@@ -122,7 +133,9 @@ def _conjugate(x: Traced) -> Array:
 
 
 @implements(np.vecdot, np.linalg.vecdot)
-def vecdot(x1: Traced, x2: Traced, /, out: Traced = None, *, axis: int = -1, **options: Any) -> Traced:
+def vecdot(
+    x1: Traced, x2: Traced, /, out: Traced = None, *, axis: int = -1, **options: Any
+) -> Traced:
     a, b = (_batched(xp.moveaxis(each, axis, -1), "k") for each in (_conjugate(x1), x2))
     return _batched_product(np.vecdot, a, b, out, **options)
 
@@ -179,7 +192,9 @@ def outer(a: Traced, b: Traced, out: Traced = None) -> Traced:
 def kron(a: Traced, b: Traced) -> Traced:
     rank = max(xp.ndim(a), xp.ndim(b))
     x, y = (xp.array(each, ndmin=rank, copy=None) for each in (a, b))
-    spread = xp.expand_dims(x, tuple(range(1, 2 * rank, 2))) * xp.expand_dims(y, tuple(range(0, 2 * rank, 2)))
+    spread = xp.expand_dims(x, tuple(range(1, 2 * rank, 2))) * xp.expand_dims(
+        y, tuple(range(0, 2 * rank, 2))
+    )
     return spread.reshape(tuple(map(times, x.shape, y.shape)))
 
 
@@ -191,7 +206,7 @@ def multi_dot(arrays: Traced, *, out: Traced = None) -> Traced:
     factors = [Factor(each, [k, k + 1]) for k, each in enumerate(matrices)]
     factors[0] = Factor(matrices[0], [0, 1][-matrices[0].ndim :])
     factors[-1] = Factor(matrices[-1], factors[-1].labels[: matrices[-1].ndim])
-    for left, right in zip(matrices, matrices[1:], strict=False):
+    for left, right in pairwise(matrices):
         if left.shape[-1] != right.shape[0]:
             raise _mismatch(left, right)
     output = [*factors[0].labels[:-1], *factors[-1].labels[1:]]

@@ -178,7 +178,11 @@ def arange(
         first, end, stride = as_size(whole[0]), as_size(whole[1]), operator.index(whole[2])
         span = at_least(end - first if stride > 0 else first - end, 0)
         return as_array(iota((span + abs(stride) - 1) // abs(stride), first, stride), wanted)
-    first, end, stride = (as_array(each, FLOAT64) for each in bounds)
+    return _float_range(*(as_array(each, FLOAT64) for each in bounds), wanted=wanted)
+
+
+def _float_range(*bounds: Traced, wanted: dtypes.DType) -> Traced:
+    first, end, stride = bounds
     count = max(math.ceil((end - first) / stride), 0)
     # NumPy steps by the difference of the first two elements, as rounded.
     origin: Traced = as_array(first, wanted)
@@ -232,6 +236,33 @@ def logspace(
         raise unsupported("numpy.logspace with an array of bases", "use base ** np.linspace(...)")
     points = xp.power(base, linspace(start, stop, num, endpoint, axis=axis))
     return points if dtype is None else points.astype(dtype)
+
+
+@implements(np.geomspace)
+def geomspace(
+    start: Traced,
+    stop: Traced,
+    num: Traced = 50,
+    endpoint: bool = True,
+    dtype: Any = None,
+    axis: int = 0,
+) -> Traced:
+    working = result_type(
+        as_array(start), as_array(stop), FLOAT64 if dtype is None else np.dtype(dtype), 1.0
+    )
+    first, last = xp.broadcast_arrays(as_array(start, working), as_array(stop, working))
+    first = stages.required(
+        first * xp.sign(last) != 0,
+        first,
+        "a geometric sequence cannot include zero",
+        "start above it",
+    )
+    sign = xp.sign(first)
+    points = sign * logspace(xp.log10(first / sign), xp.log10(last / sign), num, endpoint)
+    if endpoint:
+        points[-1:] = last
+    points[:1] = first
+    return xp.moveaxis(points, 0, axis).astype(dtype or working)
 
 
 def _along(vector: Traced, axis: int, rank: int) -> Traced:

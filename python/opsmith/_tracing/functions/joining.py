@@ -147,7 +147,8 @@ def delete(arr: Traced, obj: Traced, axis: int | None = None) -> Traced:
         halves = slice(place), slice(place + 1, None)
         return concatenate([along(array, axis, half) for half in halves], axis)
     dropped = obj if isinstance(obj, slice) else _constant(obj, "numpy.delete at traced positions")
-    kept = np.delete(np.arange(operator.index(array.shape[axis])), dropped if np.size(dropped) else [])
+    positions = np.arange(operator.index(array.shape[axis]))
+    kept = np.delete(positions, dropped if getattr(dropped, "size", 1) else [])
     return xp.take(array, kept.tolist(), axis)
 
 
@@ -225,7 +226,7 @@ def unstack(x: Traced, /, *, axis: int = 0) -> tuple[Traced, ...]:
 @implements(np.repeat)
 def repeat(a: Traced, repeats: Traced, axis: int | None = None) -> Traced:
     array, axis = flat_or_along(a, axis)
-    if xp.size(repeats) != 1 or as_array(repeats).shape and not as_array(repeats).uniform():
+    if xp.size(repeats) != 1 or (as_array(repeats).shape and not as_array(repeats).uniform()):
         counts = _constant(repeats, "numpy.repeat with traced counts")
         positions = np.repeat(np.arange(operator.index(array.shape[axis])), counts)
         return xp.take(array, positions.tolist(), axis)
@@ -278,6 +279,8 @@ def _rotate(array: Array, shift: Traced, axis: int) -> Traced:
     def element(index: Position) -> Value:
         moved = index[axis] - split
         wrapped = array.at(replaced(index, axis, moved + lowered(extent)))
-        return stages.choose(compare("lt", moved, 0), wrapped, array.at(replaced(index, axis, moved)))
+        return stages.choose(
+            compare("lt", moved, 0), wrapped, array.at(replaced(index, axis, moved))
+        )
 
     return stages.tabulate(array.shape, array.dtype, element, [array], stages.layout_like(array))

@@ -14,7 +14,8 @@ from ..dtypes import FLOAT64, INT64, Value
 from ..errors import data_dependent_shape, error, unsupported
 from ..layouts import C_LAYOUT
 from ..operands import as_array, as_axis, deliver, destination, operand, replaced, result_type
-from ..sizes import Size, as_shape, extreme, hint, same
+from ..selection import true_positions
+from ..sizes import Size, as_shape, same
 from ..stages import Position
 from ..trace import active
 from ..tracer import Traced
@@ -72,7 +73,9 @@ def _index_along(array: Array, indices: Traced, axis: int) -> tuple[Traced, ...]
         cause = f"indices of shape {positions.shape} do not fit an array of shape {array.shape}"
         raise error(ValueError, cause, "give them as many axes, for example with keepdims=True")
     if positions.dtype.kind not in "iu":
-        raise error(IndexError, f"indices must be integers, not {positions.dtype}", "use astype(int)")
+        raise error(
+            IndexError, f"indices must be integers, not {positions.dtype}", "use astype(int)"
+        )
     return replaced(xp.indices(array.shape, sparse=True), axis, positions)
 
 
@@ -89,6 +92,16 @@ def put_along_axis(arr: Traced, indices: Traced, values: Traced, axis: int | Non
         target.flat[indices] = values
     else:
         target[_index_along(target, indices, as_axis(axis, target.ndim))] = values
+
+
+@implements(np.nonzero)
+def nonzero(a: Traced) -> Traced:
+    return true_positions(a, "numpy.nonzero")
+
+
+@implements(np.flatnonzero)
+def flatnonzero(a: Traced) -> Traced:
+    return true_positions(xp.ravel(a), "numpy.flatnonzero")[0]
 
 
 @implements(np.choose)
@@ -112,8 +125,12 @@ def bincount(x: Traced, /, weights: Traced = None, minlength: Traced = 0) -> Tra
             "pass minlength=, greater than every value",
         )
     if bins.ndim != 1 or (weights is not None and xp.shape(weights) != bins.shape):
-        raise error(ValueError, "bincount takes 1-d arrays of one length", "flatten them with ravel")
-    bins = stages.required(bins >= 0, xp.maximum(bins, 0), "bincount got a negative value", "clip it")
+        raise error(
+            ValueError, "bincount takes 1-d arrays of one length", "flatten them with ravel"
+        )
+    bins = stages.required(
+        bins >= 0, xp.maximum(bins, 0), "bincount got a negative value", "clip it"
+    )
     totals = xp.zeros(count, INT64 if weights is None else FLOAT64)
     np.add.at(totals, bins, 1 if weights is None else as_array(weights, FLOAT64))
     return totals
@@ -132,7 +149,9 @@ def unravel_index(indices: Traced, shape: Traced, order: str = "C") -> tuple[Tra
 
 
 @implements(np.ravel_multi_index)
-def ravel_multi_index(multi_index: Traced, dims: Traced, mode: Any = "raise", order: str = "C") -> Traced:
+def ravel_multi_index(
+    multi_index: Traced, dims: Traced, mode: Any = "raise", order: str = "C"
+) -> Traced:
     sizes = as_shape(dims)
     modes = [mode] * len(sizes) if isinstance(mode, str) else mode
     axes = list(zip(multi_index, sizes, modes, strict=True))
@@ -244,7 +263,9 @@ def _interpolate(x: Traced, knots: Traced, values: Traced, left: Traced, right: 
     if knots.size == 1:
         line = xp.full(x.shape, values[0])
     line = xp.where(x < knots[0], values[0] if left is None else as_array(left, line.dtype), line)
-    line = xp.where(x > knots[-1], values[-1] if right is None else as_array(right, line.dtype), line)
+    line = xp.where(
+        x > knots[-1], values[-1] if right is None else as_array(right, line.dtype), line
+    )
     return deliver(line)
 
 
@@ -256,7 +277,9 @@ def histogram(
         raise data_dependent_shape(f"numpy.histogram with bins={bins!r}")
     samples = xp.ravel(a)
     edges = xp.array(bins) if xp.ndim(bins) else _even_edges(samples, bins, range)
-    edges = stages.required(xp.all(edges[:-1] <= edges[1:]), edges, "bins must increase", "sort them")
+    edges = stages.required(
+        xp.all(edges[:-1] <= edges[1:]), edges, "bins must increase", "sort them"
+    )
     count = edges.size - 1
     shares = as_array(1) if weights is None else xp.ravel(weights)
     is_counted = (samples >= edges[0]) & (samples <= edges[-1])

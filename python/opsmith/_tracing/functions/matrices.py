@@ -50,7 +50,9 @@ def identity(n: Traced, dtype: Any = None, *, like: Any = None) -> Array:
 
 
 @implements(np.tri)
-def tri(N: Traced, M: Traced = None, k: Traced = 0, dtype: Any = float, *, like: Any = None) -> Traced:
+def tri(
+    N: Traced, M: Traced = None, k: Traced = 0, dtype: Any = float, *, like: Any = None
+) -> Traced:
     return _band("le", N, M, k).astype(dtype)
 
 
@@ -157,7 +159,7 @@ def fill_diagonal(a: Traced, val: Traced, wrap: bool = False) -> None:
         step = target.shape[1] + 1
         target.flat[::step] = xp.resize(val, (target.size + step - 1) // step)
     elif target.ndim == 2 and not xp.ndim(val):  # As a select, which fuses with its neighbours.
-        target[eye(*target.shape, dtype=bool)] = val
+        target[eye(target.shape[0], target.shape[1], dtype=bool)] = val
     else:
         length = at_most(target.shape[0], target.shape[1])
         target[diag_indices(length, target.ndim)] = xp.resize(val, length)

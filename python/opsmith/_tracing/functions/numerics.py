@@ -14,20 +14,19 @@ from ..array import Array
 from ..complexes import pair
 from ..dispatch import SPECIAL_FUNCTIONS, implements, xp
 from ..dtypes import BOOL, FLOAT64, Value
-from ..errors import data_dependent_shape, error
+from ..errors import error
 from ..operands import (
     as_array,
     as_axes,
     as_axis,
     as_float,
     deliver,
-    narrowed,
     operand,
     replaced,
     result_type,
     weak_type,
-    widened,
 )
+from ..selection import true_positions
 from ..sizes import broadcast_shapes
 from ..stages import Position
 from ..trace import active
@@ -36,9 +35,9 @@ from .shapes import along
 
 
 @implements(np.where)
-def where(condition: Traced, x: Traced = None, y: Traced = None, /) -> Array:
+def where(condition: Traced, x: Traced = None, y: Traced = None, /) -> Traced:
     if x is None and y is None:
-        raise data_dependent_shape("numpy.where with one argument")
+        return true_positions(condition, "numpy.where with one argument")
     arms = [operand(x), operand(y)]
     dtype = result_type(*arms)
     # Unlike a ufunc, it wraps a Python int that does not fit.
@@ -56,14 +55,21 @@ def where(condition: Traced, x: Traced = None, y: Traced = None, /) -> Array:
         )
         if is_lazy:
             return stages.choose(test, if_true, if_false)
-        return tuple(graph.apply("select", test, *parts) for parts in zip(if_true, if_false, strict=True))
+        return tuple(
+            graph.apply("select", test, *parts) for parts in zip(if_true, if_false, strict=True)
+        )
 
-    return stages.tabulate(shape, dtype, element, operands, stages.elementwise_layout(shape, operands))
+    return stages.tabulate(
+        shape, dtype, element, operands, stages.elementwise_layout(shape, operands)
+    )
 
 
 @implements(np.select)
 def select(condlist: Traced, choicelist: Traced, default: Traced = 0) -> Traced:
-    conditions, choices = [as_array(each) for each in condlist], [operand(each) for each in choicelist]
+    conditions, choices = (
+        [as_array(each) for each in condlist],
+        [operand(each) for each in choicelist],
+    )
     if len(conditions) != len(choices) or not conditions:
         raise error(ValueError, "np.select needs one choice for each condition", "pair them up")
     if any(each.dtype != BOOL for each in conditions):
@@ -165,7 +171,11 @@ def nan_to_num(
         for part in (array.real, array.imag) if array.dtype.kind == "c" else (array,):
             largest = _largest(part.dtype)
             cases = [xp.isnan(part), part == math.inf, part == -math.inf]
-            fills = nan, largest if posinf is None else posinf, -largest if neginf is None else neginf
+            fills = (
+                nan,
+                largest if posinf is None else posinf,
+                -largest if neginf is None else neginf,
+            )
             part[...] = select(cases, [as_array(each, part.dtype) for each in fills], part)
     return deliver(array)
 
@@ -244,7 +254,9 @@ def _neighbours(array: Traced, axis: int) -> tuple[Traced, Traced]:
 
 
 @implements(np.diff)
-def diff(a: Traced, n: int = 1, axis: int = -1, prepend: Traced = None, append: Traced = None) -> Traced:
+def diff(
+    a: Traced, n: int = 1, axis: int = -1, prepend: Traced = None, append: Traced = None
+) -> Traced:
     if n < 0:
         raise error(ValueError, f"the order of a difference cannot be {n!r}", "pass n >= 0")
     if n == 0:
@@ -281,7 +293,9 @@ def trapezoid(y: Traced, x: Traced = None, dx: Traced = 1.0, axis: int = -1) -> 
 
 
 @implements(np.unwrap)
-def unwrap(p: Traced, discont: Traced = None, axis: int = -1, *, period: Traced = 2 * math.pi) -> Traced:
+def unwrap(
+    p: Traced, discont: Traced = None, axis: int = -1, *, period: Traced = 2 * math.pi
+) -> Traced:
     array, steps = as_array(p), diff(p, axis=axis)
     dtype = result_type(steps, operand(period))
     is_whole = dtype.kind in "iu"

@@ -13,7 +13,7 @@ from ..dispatch import implements, xp
 from ..dtypes import Value
 from ..errors import error, unsupported
 from ..operands import as_array, join, replaced
-from ..sizes import Index, Size, as_shape, compare, extreme, lowered, same
+from ..sizes import Index, Size, as_shape, compare, extreme, is_sequence, lowered, same
 from ..stages import Position
 from ..trace import active
 from ..tracer import Traced
@@ -57,9 +57,6 @@ def _pairs(value: Traced, rank: int) -> list[tuple[Traced, Traced]]:
             raise error(ValueError, cause, "give one value, one pair, or a pair for each axis")
         return found * count if len(found) == 1 else found
 
-    def is_sequence(each: Traced) -> bool:
-        return isinstance(each, (list, tuple)) or bool(getattr(each, "ndim", 0))
-
     is_nested = is_sequence(value) and any(map(is_sequence, value))
     rows = items(value, rank) if is_nested else [value] * rank
     return [(before, after) for before, after in (items(row, 2) for row in rows)]
@@ -75,7 +72,9 @@ def pad(array: Traced, pad_width: Traced, mode: Any = "constant", **kwargs: Any)
     if kwargs.get("reflect_type", "even") != "even":
         raise unsupported("numpy.pad with an odd reflection", "subtract from twice the edge")
     if isinstance(pad_width, dict):
-        pad_width = [pad_width.get(k, pad_width.get(k - source.ndim, 0)) for k in range(source.ndim)]
+        pad_width = [
+            pad_width.get(k, pad_width.get(k - source.ndim, 0)) for k in range(source.ndim)
+        ]
         pad_width = [each if isinstance(each, tuple) else (each,) for each in pad_width]
     settings = _pairs(next(iter(kwargs.values()), None), source.ndim)
     for axis, pair in enumerate(_pairs(pad_width, source.ndim)):
@@ -115,7 +114,9 @@ def _border(array: Traced, axis: int, side: int, width: Size, mode: str, setting
     """What goes before (side 0) or after the array."""
 
     def nearest(count: Size) -> Traced:
-        return along(array, axis, slice(count) if side == 0 or count is None else slice(-count, None))
+        return along(
+            array, axis, slice(count) if side == 0 or count is None else slice(-count, None)
+        )
 
     if mode == "edge":
         value = nearest(1)

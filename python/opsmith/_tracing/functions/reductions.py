@@ -13,7 +13,17 @@ from ..array import Array
 from ..dispatch import Function, implements, xp
 from ..dtypes import FLOAT64, INT64
 from ..errors import error, unsupported
-from ..operands import as_array, as_axes, as_axis, deliver, iota, narrowed, replaced, result_type, widened
+from ..operands import (
+    as_array,
+    as_axes,
+    as_axis,
+    deliver,
+    iota,
+    narrowed,
+    replaced,
+    result_type,
+    widened,
+)
 from ..sizes import SymbolicInt, is_static, product
 from ..tracer import Traced
 from .joining import flat_or_along
@@ -66,7 +76,9 @@ def count_nonzero(a: Traced, axis: Any = None, *, keepdims: bool = False) -> Tra
 
 def _without_nan(a: Traced, replacement: float) -> Traced:
     array = as_array(a)
-    return xp.where(xp.isnan(array), replacement, array) if dtypes.is_inexact(array.dtype) else array
+    return (
+        xp.where(xp.isnan(array), replacement, array) if dtypes.is_inexact(array.dtype) else array
+    )
 
 
 @implements(np.nansum)
@@ -146,7 +158,12 @@ def var(
 def _define_deviation(function: Function, variance: Function) -> None:
     @implements(function)
     def deviation(
-        a: Traced, axis: Any = None, dtype: Any = None, out: Traced = None, *args: Any, **options: Any
+        a: Traced,
+        axis: Any = None,
+        dtype: Any = None,
+        out: Traced = None,
+        *args: Any,
+        **options: Any,
     ) -> Traced:
         spread = variance(a, axis, dtype, None, *args, **options)
         return deliver(as_array(xp.sqrt(spread), spread.dtype), out)
@@ -265,7 +282,9 @@ _define_positions(np.argmin, np.nanargmin, xp.min, math.inf)
 
 
 @implements(np.linalg.vector_norm)
-def vector_norm(x: Traced, /, *, axis: Any = None, keepdims: bool = False, ord: Traced = 2) -> Traced:
+def vector_norm(
+    x: Traced, /, *, axis: Any = None, keepdims: bool = False, ord: Traced = 2
+) -> Traced:
     array = as_array(x)
     array = as_array(array, _floating(array, None))
     if isinstance(ord, str):
@@ -314,7 +333,9 @@ def matrix_norm(x: Traced, /, *, keepdims: bool = False, ord: Traced = "fro") ->
 
 def _define_running(ufunc: np.ufunc, plain: Function, skipping: Function, newer: Function) -> None:
     @implements(plain)
-    def running(a: Traced, axis: int | None = None, dtype: Any = None, out: Traced = None) -> Traced:
+    def running(
+        a: Traced, axis: int | None = None, dtype: Any = None, out: Traced = None
+    ) -> Traced:
         return accumulate(ufunc, *flat_or_along(a, axis), dtype, out)
 
     @implements(skipping)

@@ -7,12 +7,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided as numpy_as_strided
 from numpy.lib.stride_tricks import sliding_window_view as numpy_sliding_window_view
 
 from .. import dtypes, layouts, sizes, stages
 from ..array import Array, Number, Scalar
 from ..dispatch import implements, xp
-from ..errors import error
+from ..errors import error, unsupported
 from ..layouts import C_LAYOUT
 from ..numbers import weakened
 from ..operands import as_array, as_axes, as_axis, replaced
@@ -112,7 +113,10 @@ def reshape(a: Traced, /, shape: Traced, order: str = "C", *, copy: bool | None 
 def ravel(a: Traced, order: str = "C") -> Traced:
     array = as_array(a)
     if order == "K":
-        moves = [0 if is_one(n) else abs(hint(s)) for n, s in zip(array.shape, array.strides, strict=True)]
+        moves = [
+            0 if is_one(n) else abs(hint(s))
+            for n, s in zip(array.shape, array.strides, strict=True)
+        ]
         array = transpose(array, layouts.iteration_order([moves]) or range(array.ndim))
     elif _is_fortran(array, order):
         array = transpose(array)
@@ -258,7 +262,34 @@ def broadcast_shapes(*args: Traced) -> Shape:
 def broadcast_arrays(*args: Traced, subok: bool = False) -> tuple[Traced, ...]:
     arrays = [xp.asarray(each) for each in args]
     shape = sizes.broadcast_shapes([each.shape for each in arrays])
-    return tuple(a if sizes.same_shape(a.shape, shape) else stages.broadcast(a, shape) for a in arrays)
+    return tuple(
+        a if sizes.same_shape(a.shape, shape) else stages.broadcast(a, shape) for a in arrays
+    )
+
+
+@implements(numpy_as_strided)
+def as_strided(
+    x: Traced,
+    shape: Traced = None,
+    strides: Traced = None,
+    subok: bool = False,
+    writeable: bool = True,
+) -> Array:
+    array = as_array(x)
+    wanted = array.shape if shape is None else as_shape(shape)
+    if strides is None:
+        strides = array.strides if shape is None else layouts.dense_strides(wanted, array.itemsize)
+    steps = tuple(stride // array.itemsize for stride in as_sizes(strides))
+    last = sum(step * (size - 1) for step, size in zip(steps, wanted, strict=True))
+    is_aligned = all(each >= 0 and each % array.itemsize == 0 for each in as_sizes(strides))
+    if not array.flags.c_contiguous or not is_aligned or (0 not in wanted and last >= array.size):
+        raise unsupported(
+            "as_strided to anything but elements of a C-contiguous array",
+            "use sliding_window_view",
+        )
+    flat = ravel(array)
+    view: Array = flat.viewed(flat.view_map.strided(0, wanted, steps), writable=writeable)
+    return view
 
 
 @implements(numpy_sliding_window_view)

@@ -5,13 +5,14 @@ from __future__ import annotations
 import functools
 import math
 import operator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from .. import dtypes, indexing, layouts, stages, ufuncs
+from .. import dtypes, indexing, layouts, selection, stages, ufuncs
 from ..array import Array
-from ..dispatch import UFUNC_METHODS, call, name_of, xp
+from ..dispatch import UFUNC_METHODS, Lazy, call, constant_elements, name_of, xp
 from ..dtypes import BOOL, DType, Value
 from ..errors import data_dependent_shape, error, unsupported
 from ..layouts import Layout
@@ -79,7 +80,9 @@ def _combine(terms: Array, axes: tuple[int, ...], combiner: Combiner, keepdims: 
     kept = [axis for axis in range(terms.ndim) if keepdims or axis not in axes]
     shape = tuple(1 if axis in axes else terms.shape[axis] for axis in kept)
     order, is_incidental = stages.layout_like(terms)
-    layout = Layout(layouts.as_order(kept.index(k) for k in order or () if k in kept), is_incidental)
+    layout = Layout(
+        layouts.as_order(kept.index(k) for k in order or () if k in kept), is_incidental
+    )
 
     def term(index: Position, inner: Position) -> Value:
         position = dict(zip(kept, index, strict=True)) | dict(zip(axes, inner, strict=True))
@@ -103,11 +106,11 @@ def reduce(
     is_scalar = not terms.ndim and type(axis) is int and axis in (0, -1)
     axes = () if is_scalar else tuple(sorted(as_axes(axis, terms.ndim)))
     start = None if initial is None else as_array(initial, terms.dtype)
-    if start is None and ufunc.identity is None:
-        if where is not True or any(terms.shape[each] == 0 for each in axes):
-            what = "with where=" if where is not True else "of no elements"
-            cause = f"a reduction {what} has no value, as {name_of(ufunc)} has no identity"
-            raise error(ValueError, cause, "pass initial=")
+    needs_terms = start is None and ufunc.identity is None
+    if needs_terms and (where is not True or any(terms.shape[each] == 0 for each in axes)):
+        what = "with where=" if where is not True else "of no elements"
+        cause = f"a reduction {what} has no value, as {name_of(ufunc)} has no identity"
+        raise error(ValueError, cause, "pass initial=")
     mask = None if where is True else xp.broadcast_to(ufuncs.as_mask(where), terms.shape)
     if ufunc not in _REORDERABLE:
         return deliver(_fold(ufunc, terms, axes, start, mask, keepdims), out)
@@ -213,33 +216,40 @@ def at(ufunc: np.ufunc, a: Traced, indices: Traced, b: Traced = None, /) -> None
     if (b is None) != (ufunc.nin == 1) or ufunc.nout != 1:
         cause = f"{name_of(ufunc)}.at needs a ufunc with one result, and each of its operands"
         raise error(ValueError, cause, "check the arguments against NumPy's manual")
-    operands = [] if b is None else [as_array(b)]
-    key = indexing.with_constant_masks_resolved(indexing.parse(target, indices))
-    if any(not isinstance(pick.array, Array) for pick in key.picks):
+    key = selection.parse(target, indices)
+    operands = [] if b is None else [b if isinstance(b, Lazy) else as_array(b)]
+    if selection.has_selections(key) and operands:
+        gather, operands[0] = selection.spread_write(key, operands[0])
+    elif selection.has_selections(key):
         raise data_dependent_shape(f"{name_of(ufunc)}.at with x[mask] as an index")
-    if not key.picks or any(indexing.is_mask(pick.array) for pick in key.picks):  # No repeats.
+    elif key.picks and not selection.has_masks(key):
+        gather = indexing.Gather(key)
+    else:  # No element is named twice.
         target[indices] = call(ufunc, target[indices], *operands).astype(target.dtype)
         return
-    gather = indexing.Gather(key)
-    dtype = call(ufunc, xp.zeros((), target.dtype), *(xp.zeros((), b.dtype) for b in operands)).dtype
-    is_same_kind = dtypes.kind(dtype) == dtypes.kind(target.dtype)
-    is_modular = dtype.kind in "iu" and target.dtype.kind in "iu"
-    if ufunc is np.subtract and (is_same_kind or is_modular):
-        return gather.write(-as_array(operands[0], target.dtype), "sum")
+    _update_at(ufunc, gather, [as_array(each) for each in operands])
+
+
+def _update_at(ufunc: np.ufunc, gather: indexing.Gather, operands: list[Array]) -> None:
+    stored = gather.view.dtype
+    dtype = ufuncs.resolve(ufunc, (stored, *(each.dtype for each in operands)))[-1]
+    if ufunc is np.subtract:
+        ufunc, operands = np.add, [-as_array(operands[0], dtype)]
     combiner = _combiner(ufunc, dtype)
-    if combiner in ("sum", "product") and (is_same_kind or is_modular):
-        return gather.write(operands[0], combiner)
-    if combiner and (dtype == target.dtype or dtypes.kind(target.dtype) == "f" and is_same_kind):
-        return gather.write(operands[0], combiner)
-    if combiner and is_modular:  # The extreme is found in the wider type.
-        wide = target.astype(dtype)
-        at(ufunc, wide, indices, operands[0])
-        target[...] = wide
-        return
-    _apply_in_turn(ufunc, gather, operands)
+    are_integers = dtype.kind in "iu" and stored.kind in "iu"
+    if combiner is None or not (are_integers or dtypes.kind(dtype) == dtypes.kind(stored)):
+        _apply_in_turn(ufunc, gather, operands)
+    elif are_integers and dtype != stored and combiner in ("min", "max"):
+        narrow, gather.view = gather.view, as_array(gather.view, dtype)  # Compares before it wraps.
+        gather.write(operands[0], combiner)
+        stages.assign(narrow, gather.view)
+    else:
+        gather.write(operands[0], combiner)
 
 
 def _apply_in_turn(ufunc: np.ufunc, gather: indexing.Gather, operands: list[Array]) -> None:
+    if gather.mask is not None:
+        raise data_dependent_shape(f"{name_of(ufunc)}.at with x[mask] as an index")
     count, place = len(gather.picked), gather.place
     view = xp.moveaxis(gather.view, [pick.axis for pick in gather.picks], range(len(gather.picks)))
     positions = [xp.broadcast_to(pick.array, gather.picked).flatten() for pick in gather.picks]
@@ -254,4 +264,30 @@ def _apply_in_turn(ufunc: np.ufunc, gather: indexing.Gather, operands: list[Arra
         view[index] = call(ufunc, view[index], *(each[step] for each in rows))
 
 
-UFUNC_METHODS.update({"reduce": reduce, "accumulate": accumulate, "at": at})
+def reduceat(
+    ufunc: np.ufunc,
+    array: Traced,
+    indices: Traced,
+    axis: int = 0,
+    dtype: Any = None,
+    out: Traced = None,
+) -> Array:
+    terms, starts = _terms(ufunc, array, dtype, out), constant_elements(as_array(indices))
+    if starts is None or starts.ndim != 1 or not starts.size or not _combiner(ufunc, terms.dtype):
+        raise unsupported(f"this use of {name_of(ufunc)}.reduceat", "use np.add.at")
+    axis = as_axis(axis, terms.ndim)
+    if starts.min() < 0 or int(starts.max()) >= terms.shape[axis]:
+        raise error(IndexError, "an index of reduceat is out of bounds", "check the array's shape")
+    # A segment is its first term, and then those before the next start.
+    spans = [*pairwise(starts.tolist()), (starts[-1], operator.index(terms.shape[axis]))]
+    rest = [
+        (segment, k) for segment, (start, end) in enumerate(spans) for k in range(start + 1, end)
+    ]
+    totals = xp.take(terms, indices, axis)
+    if rest:
+        segments, positions = zip(*rest, strict=True)
+        at(ufunc, totals, (*[slice(None)] * axis, segments), xp.take(terms, positions, axis))
+    return deliver(totals, out)
+
+
+UFUNC_METHODS.update({each.__name__: each for each in (reduce, accumulate, reduceat, at)})

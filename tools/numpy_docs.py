@@ -1,0 +1,73 @@
+"""Rewrites the lists at the end of docs/numpy.md from what the tracer implements."""
+
+from __future__ import annotations
+
+import textwrap
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from opsmith._tracing import dispatch, methods, twins
+
+PAGE = Path(__file__).parents[1] / "docs" / "numpy.md"
+MARKER = "<!-- tools/numpy_docs.py writes everything below this line. -->\n"
+
+TITLES = {
+    "creation": "Making and converting arrays",
+    "shapes": "Views",
+    "joining": "Joining, splitting, repeating and padding",
+    "padding": "Joining, splitting, repeating and padding",
+    "matrices": "Diagonals and triangles",
+    "reductions": "Reductions and running totals",
+    "contractions": "Products",
+    "lookups": "Lookups",
+    "mapping": "Other formulas",
+    "numerics": "Other formulas",
+}
+
+
+def public_names() -> dict[object, list[str]]:
+    """The names that NumPy has for each of its functions."""
+    names: dict[object, list[str]] = defaultdict(list)
+    modules = {"": np, "linalg.": np.linalg, "lib.stride_tricks.": np.lib.stride_tricks}
+    for prefix, module in modules.items():
+        for name, value in vars(module).items():
+            if callable(value) and not name.startswith("_"):
+                names[value].append(prefix + name)
+    for name in ("mgrid", "ogrid", "r_", "c_"):
+        names[type(getattr(np, name)).__getitem__].append(name)
+    return names
+
+
+def section(title: str, names: Iterable[str]) -> str:
+    listed = " ".join(f"`{name}`" for name in sorted(set(names)))
+    return f"### {title}\n\n{textwrap.fill(listed, 100)}\n"
+
+
+def lists() -> str:
+    names = public_names()
+    groups: dict[str, list[str]] = {title: [] for title in TITLES.values()}
+    for function, implementation in dispatch.IMPLEMENTATIONS.items():
+        groups[TITLES[implementation.__module__.rpartition(".")[2]]] += names[function]
+    ufuncs = {name for name in dispatch.UFUNC_NAMES if hasattr(np, name)}
+    return "\n".join(
+        [
+            section("Ufuncs", (alias for name in ufuncs for alias in names[getattr(np, name)])),
+            *(section(title, group) for title, group in groups.items()),
+            section("Methods and attributes", methods.SUPPORTED),
+            section("scipy.special", dispatch.UFUNC_NAMES - ufuncs | {*dispatch.SPECIAL_FUNCTIONS}),
+            section("math", twins.MATH_FORMULAS),
+            section("Refused because they sort", dispatch.SORTING),
+            section("Refused because the shape depends on the data", dispatch.DATA_DEPENDENT),
+        ]
+    )
+
+
+def current_page() -> str:
+    return f"{PAGE.read_text().partition(MARKER)[0]}{MARKER}\n{lists()}"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(current_page())
