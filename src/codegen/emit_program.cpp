@@ -197,7 +197,19 @@ class FunctionEmitter {
           [&](const Let& s) {
             define(s.variable, s.value.op() == Op::Load ? load(s.value) : value(s.value));
           },
-          [&](const Store& s) { store(s); }, [&](const Assert& s) { check(s); });
+          [&](const Store& s) { store(s); }, [&](const Prefetch& s) { prefetch(s); },
+          [&](const Assert& s) { check(s); });
+    }
+  }
+
+  void prefetch(const Prefetch& request) {
+    constexpr int kCacheLine = 64;
+    constexpr int kSecondLevel = 2;
+    Value* start = b_.CreatePtrAdd(base(request.buffer), value(request.offset));
+    for (int offset = 0; offset < request.bytes; offset += kCacheLine) {
+      b_.CreateIntrinsic(
+          b_.getVoidTy(), llvm::Intrinsic::prefetch,
+          {word(start, offset), b_.getInt32(0), b_.getInt32(kSecondLevel), b_.getInt32(1)});
     }
   }
 

@@ -1,8 +1,8 @@
 #include <fmt/format.h>
 #include <llvm/ADT/StringMap.h>
 #include <llvm/TargetParser/Host.h>
-#include <unistd.h>
 
+#include <fstream>
 #include <set>
 
 #include "ir/error.h"
@@ -36,6 +36,24 @@ Machine arm_machine(std::string cpu) {
   return machine;
 }
 
+/// From the kernel's description: sysconf adds up caches that one core cannot reach.
+void measure_caches(Machine& machine) {
+  for (int index = 0;; ++index) {
+    const auto field = [&](std::string_view name) {
+      return std::ifstream(
+          fmt::format("/sys/devices/system/cpu/cpu0/cache/index{}/{}", index, name));
+    };
+    int level = 0;
+    std::string type;
+    std::int64_t kibibytes = 0;
+    if (!(field("level") >> level && field("type") >> type && field("size") >> kibibytes)) return;
+    if (type == "Instruction") continue;
+    if (level == 1) machine.l1_bytes = kibibytes << 10;
+    if (level == 2) machine.l2_bytes = kibibytes << 10;
+    if (level > 1) machine.last_level_bytes = kibibytes << 10;
+  }
+}
+
 Machine detect_host() {
 #if defined(__aarch64__)
   Machine machine = arm_machine("generic");
@@ -55,12 +73,7 @@ Machine detect_host() {
   Machine machine = x86_machine(cpu == "generic" ? "x86-64" : cpu, present);
   machine.features = fmt::format("{}", fmt::join(switches, ","));
 #endif
-  const auto measure = [](std::int64_t& bytes, int name) {
-    if (const long reported = sysconf(name); reported > 0) bytes = reported;
-  };
-  measure(machine.l1_bytes, _SC_LEVEL1_DCACHE_SIZE);
-  measure(machine.l2_bytes, _SC_LEVEL2_CACHE_SIZE);
-  measure(machine.last_level_bytes, _SC_LEVEL3_CACHE_SIZE);
+  measure_caches(machine);
   return machine;
 }
 

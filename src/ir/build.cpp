@@ -113,6 +113,9 @@ bool is_commutative(Op op, DType dtype) {
 
 Expr float_identity(Op op, Expr a, Expr b) {
   if ((op == Op::Mul || op == Op::Div) && equals(b, 1)) return a;
+  // On the side that is the same in every lane, the negation can leave the loop.
+  if ((op == Op::Mul || op == Op::Div) && a.op() == Op::Neg && a.lanes() > 1 && uniform(b))
+    return binary(op, a.arg(0), -b);
   if (const auto divisor = constant_in(b); divisor && op == Op::Div) {
     int exponent = 0;
     const bool power_of_two = std::abs(std::frexp(divisor->real(), &exponent)) == 0.5;

@@ -14,8 +14,9 @@ namespace opsmith {
 struct Effect {
   enum class Kind : std::uint8_t {
     Store,
-    Reduce,  ///< Combines the value into its place, over the loops that the offset ignores.
-    Scan,    ///< Stores the running total of the innermost loop.
+    Reduce,    ///< Combines the value into its place, over the loops that the offset ignores.
+    Scan,      ///< Stores the running total of the innermost loop.
+    Prefetch,  ///< Writes nothing; the value only gives the type.
   };
 
   Kind kind;

@@ -4,8 +4,10 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "ir/build.h"
+#include "ir/polynomial.h"
 #include "ir/tape.h"
 #include "lower/loop_nest.h"
 #include "lower/memory_plan.h"
@@ -231,8 +233,14 @@ class GroupLowering {
       if (starts_at_zero) shape[axis] = min(shape[axis], stage.extents[axis]);
       if (!starts_at_zero) corner[axis] = cut.tile * cut.size + low;
     }
-    Placement placement = place_dense(scratch_, graph_.label(member.stage), stage.dtype, shape,
-                                      storage_order(stage, nest, member));
+    const std::vector<int> order = storage_order(stage, nest, member);
+    // Columns of rows that are a power of two apart would compete for a few cache sets.
+    if (order.size() > 1 && nest.jam > 1 &&
+        (shape[order.back()] * size_of(stage.dtype) % 256).is(0)) {
+      shape[order.back()] = shape[order.back()] + 64 / size_of(stage.dtype);
+    }
+    Placement placement =
+        place_dense(scratch_, graph_.label(member.stage), stage.dtype, shape, order);
     placement.origin = -placement.offset(corner);
     state_.placements[member.stage] = placement;
     in_scratch_.push_back(member.stage);
@@ -311,10 +319,7 @@ class GroupLowering {
     for (const Member& member : nest.members) {
       const StageId id = member.stage;
       const Stage& stage = graph_[id];
-      Exprs point(stage.extents.size(), pool_.index(0));
-      for (std::size_t loop = 0; loop < member.axes.size(); ++loop) {
-        point[member.axes[loop]] = ranges[first.axes[loop]].begin + loops.levels[loop].variable;
-      }
+      const Exprs point = point_of(member, loops.levels);
       in_registers[id] = evaluate(stage, stage.value, point, in_registers);
       if (!state_.dependences.escapes(id, together)) continue;
       if (!state_.dependences.escapes(id, stages_)) place_tile(nest, member);
@@ -331,7 +336,55 @@ class GroupLowering {
       }
       loops.effects.push_back(effect_of(member, point, in_registers[id], loops.levels));
     }
+    if (nest.prefetches && !loops.effects.empty()) add_prefetches(nest, loops);
     emit_nest(std::move(loops), state_.machine, state_.program, block);
+  }
+
+  /// The place on each of a stage's axes, given the loops that it runs in.
+  [[nodiscard]] Exprs point_of(const Member& member, const std::vector<Level>& levels) const {
+    const std::vector<Range> ranges = region(member.stage);
+    Exprs point(ranges.size(), pool_.index(0));
+    for (std::size_t loop = 0; loop < member.axes.size(); ++loop) {
+      point[member.axes[loop]] = ranges[member.axes[loop]].begin + levels[loop].variable;
+    }
+    return point;
+  }
+
+  /// Walks, in this nest's loops, the arguments that nests of the same shape walk: where they will
+  /// be in this tile if they come later, and in the next tile if not.
+  void add_prefetches(const Nest& nest, LoopNest& loops) const {
+    if (cuts_.empty() || cuts_.back().tile.op() != Op::Var) return;
+    const Expr tile = cuts_.back().tile;
+    const Member& own = nest.members[0];
+    // The processor follows one long run by itself, but not many short ones.
+    const bool is_scattered =
+        std::ranges::count_if(cuts_, [](const Cut& cut) { return cut.size > 1; }) > 1;
+    std::set<StageId> fetched;
+    for (const Nest& other : group_.nests) {
+      for (const Member& member : other.members) {
+        const Stage& stage = graph_[member.stage];
+        const auto same_extent = [&](int a, int b) {
+          return (stage.extents[a] - graph_[own.stage].extents[b])->range.within(-16, 16);
+        };
+        if (!std::ranges::equal(member.axes, own.axes, same_extent)) continue;
+        Exprs touched = reads_of(stage);
+        if (stage.kind == StageKind::Map && !group_.streams)
+          touched.push_back(graph_.read(member.stage, stage.axes()));
+        for (Expr read : touched) {
+          const StageId array = stage_of(read);
+          const bool is_direct = std::ranges::none_of(
+              read->args, [](Expr e) { return contains(e, kHasRead | kHasCheck); });
+          if (graph_[array].slot < 0 || !is_direct) continue;
+          const Expr element = evaluate(stage, read, point_of(member, loops.levels));
+          const auto moves = as_affine(element.arg(1), tile);
+          if (!moves || moves->step.is(0) || !fetched.insert(array).second) continue;
+          if (&other == &nest && !is_scattered) continue;
+          const Expr offset = element.arg(1) + (&other <= &nest ? moves->step : pool_.index(0));
+          loops.effects.push_back({Effect::Kind::Prefetch, state_.placements[array].buffer, offset,
+                                   like(element, 0), pool_.boolean(true)});
+        }
+      }
+    }
   }
 
   static std::vector<int> scatter_order(const Stage& stage) {
@@ -385,7 +438,9 @@ class GroupLowering {
     for (const Cut& cut : cuts_) {
       const int axis = reach(cut, id).axis;
       if (paired_axis(stage, axis) >= 0) continue;
-      lands = lands & le(ranges[axis].begin, targets[axis]) & lt(targets[axis], ranges[axis].end);
+      const auto [begin, end] = ranges[axis];
+      lands = lands &
+              lt(cast(DType::U64, targets[axis] - begin), cast(DType::U64, max(end - begin, 0)));
     }
     const Expr offset = place.offset(targets);
     const Expr updated =

@@ -73,6 +73,10 @@ class ProgramPrinter {
           line(fmt::format("{}[{}{}] = {}{}", program_.buffers[store.buffer].name, parts[0], guard,
                            parts[2], store.streams ? "  # streamed" : ""));
         },
+        [&](const Prefetch& prefetch) {
+          line(fmt::format("prefetch {}[{}]", program_.buffers[prefetch.buffer].name,
+                           texts({prefetch.offset})[0]));
+        },
         [&](const Assert& check) { line(fmt::format("fail if {}", texts({check.fails})[0])); });
   }
 
@@ -99,6 +103,7 @@ void rewrite_expressions(Block& block, const std::function<Expr(Expr)>& rewrite)
         },
         [&](Let& let) { update(let.value); },
         [&](Store& store) { update(store.offset, store.value, store.predicate); },
+        [&](Prefetch& prefetch) { update(prefetch.offset); },
         [&](Assert& check) { update(check.fails, check.index, check.extent); });
   }
 }

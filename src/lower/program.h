@@ -42,6 +42,13 @@ struct Store {
   bool streams = false;
 };
 
+/// Asks for `bytes` of memory to be brought near. Harmless at any address.
+struct Prefetch {
+  int buffer;
+  Expr offset;
+  int bytes;
+};
+
 /// Ends the kernel with OPSMITH_BAD_INDEX if any lane of `fails` is true.
 struct Assert {
   Expr fails;
@@ -50,7 +57,7 @@ struct Assert {
   int site;
 };
 
-struct Stmt : std::variant<Loop, If, Let, Store, Assert> {
+struct Stmt : std::variant<Loop, If, Let, Store, Prefetch, Assert> {
   using variant::variant;
 };
 

@@ -237,6 +237,12 @@ void Vectoriser::emit(const Effects& effects) {
       stores.push_back(reduce(effect, offset));
       continue;
     }
+    if (effect.kind == Effect::Kind::Prefetch) {
+      const int size = size_of(effect.value.dtype());
+      if (offset.op() == Op::Ramp && offset.arg(1).is(size))
+        block_.emplace_back(Prefetch{effect.buffer, offset.arg(0), size * lanes_.count});
+      continue;
+    }
     Expr stored = broadcast(value(effect.value), lanes_.count);
     if (effect.kind == Effect::Kind::Scan) {
       stored = combine(effect.combiner, read(load_register(program_, effect.carry, pool)), stored);

@@ -103,6 +103,13 @@ Group form_nests(const PlanningContext& context, std::span<const StageId> stages
     nest.lanes = std::min(nest.lanes, loops.nest.lanes);
     nest.vectors = std::min({nest.vectors, loops.nest.vectors, instructions[home] > 160 ? 1 : 4});
   }
+  // The nest with the most to compute has the most time to wait for memory.
+  const auto cycles = [&](const Nest& nest) {
+    double total = 0;
+    for (const Member& member : nest.members) total += context.loops[member.stage].cycles;
+    return nest.jam > 1 ? 0 : total;
+  };
+  std::ranges::max_element(group.nests, {}, cycles)->prefetches = group.nests.size() > 1;
   return group;
 }
 
@@ -118,8 +125,10 @@ bool should_stream(const PlanningContext& context) {
         stage.is_output() || (stage.slot >= 0 && !dependences.readers(id).empty());
     if (is_touched) bytes += context.sizes.of(stage.shape()) * size_of(stage.dtype);
   }
-  return context.machine.has_streaming_stores &&
-         bytes > 0.75 * static_cast<double>(context.machine.last_level_bytes);
+  // A very large cache is shared with many other cores.
+  constexpr double kMostCache = 48 << 20;
+  const double cache = std::min(static_cast<double>(context.machine.last_level_bytes), kMostCache);
+  return context.machine.has_streaming_stores && bytes > 1.25 * cache;
 }
 
 }  // namespace
@@ -151,7 +160,12 @@ std::vector<Group> choose_groups(const PlanningContext& context) {
   const bool streams = should_stream(context);
   for (int begin = 0; begin < count; begin = cut[begin]) {
     groups.push_back(form_nests(context, stretch(begin, cut[begin])));
-    groups.back().streams = streams;
+    groups.back().streams =
+        streams && std::ranges::all_of(stretch(begin, cut[begin]), [&](StageId id) {
+          const Stage& stage = context.dependences.graph()[id];
+          return !stage.is_output() || stage.kind != StageKind::Map ||
+                 context.loops[id].writes_whole_lines;
+        });
   }
   return groups;
 }

@@ -91,6 +91,8 @@ class LoopChoice {
     if (vector_axis >= 0) {
       plan_.nest.vector_loop = position_in(order(), vector_axis);
       plan_.nest.lanes = lanes_;
+      const double run = merged_extent(vector_axis) * size_of(stage_.dtype);
+      plan_.writes_whole_lines = std::fmod(run, kCacheLine) == 0 || run >= 64 * kCacheLine;
       choose_unrolling(vector_axis);
     }
     return std::move(plan_);
@@ -277,6 +279,7 @@ class LoopChoice {
     // Long chains of arithmetic need others to overlap with, as much as totals do.
     const bool is_chained = holds_totals || stage_.kind == StageKind::Scan || arithmetic_ >= 12;
     nest.vectors = instructions > 160 ? 1 : (is_chained && instructions <= 64 ? 4 : 2);
+
     if (points_ < 4096) nest.vectors = 1;
     if (!holds_totals || is_reduced(vector_axis) || instructions > 12 || points_ < 4096) return;
 

@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <numeric>
+#include <utility>
 
 #include "schedule/planner.h"
 
@@ -16,7 +18,7 @@ constexpr double kLongestTileCycles = 32'000;
 /// Jumping to a new place in memory costs as much as streaming this many bytes.
 constexpr double kJumpBytes = 256;
 /// Testing whether an update falls in this tile.
-constexpr double kFilterCycles = 2;
+constexpr double kFilterCycles = 4;
 
 /// An array as the whole group touches it.
 struct Array {
@@ -51,8 +53,10 @@ class TilingChoice {
   [[nodiscard]] Tiling choose() const {
     TileSizes best;
     double lowest = 0;
-    for (const double run : {4096.0, 1024.0, 256.0}) {
+    TileSizes last;
+    for (const double run : {16384.0, 4096.0, 1024.0, 512.0, 256.0}) {
       const TileSizes sizes = shrink(run);
+      if (std::exchange(last, sizes) == sizes && !best.empty()) continue;
       const double cycles = cost(sizes);
       if (best.empty() || cycles < lowest) std::tie(best, lowest) = std::pair(sizes, cycles);
     }
@@ -151,6 +155,15 @@ class TilingChoice {
     }
     for (auto& [id, array] : arrays) {
       total_bytes_ += array.bytes;
+      // Tiles of short rows start on a cache line.
+      for (std::size_t d = 0; d < candidates_.size(); ++d) {
+        if (array.is_scratch || array.steps[d] == 0 || array.steps[d] >= 256 ||
+            array.bytes < 0x1p20)
+          continue;
+        const std::int64_t rows =
+            64 / std::gcd<std::int64_t>(static_cast<std::int64_t>(array.steps[d]), 64);
+        candidates_[d].granule = std::max(candidates_[d].granule, static_cast<double>(rows));
+      }
       arrays_.push_back(std::move(array));
     }
   }
@@ -160,7 +173,11 @@ class TilingChoice {
     if (stage.kind != StageKind::Scatter || traversal.steps[axis] != 0)
       return traversal.steps[axis];
     if (const int paired = paired_axis(stage, axis); paired >= 0) return traversal.steps[paired];
-    if (traversal.array != id) return 0;
+    // A tile reads every target, but only its own share of the slices.
+    const auto is_slice = [&](int other) {
+      return is_reorderable(stage, other) && traversal.steps[other] != 0;
+    };
+    if (traversal.array != id && std::ranges::none_of(loop_axes(stage), is_slice)) return 0;
     return traversal.element_bytes * context_.sizes.of(stage.shape().subspan(axis + 1));
   }
 
@@ -278,10 +295,11 @@ class TilingChoice {
     return tasks;
   }
 
-  /// The share of repeated reads that miss the private caches.
+  /// What reading again from a tile of this size costs, beside reading from memory.
   [[nodiscard]] double miss_rate(double bytes) const {
-    if (bytes <= static_cast<double>(context_.machine.l2_bytes)) return 0;
-    return bytes * kNominalThreads <= static_cast<double>(context_.machine.last_level_bytes) ? 0.3
+    if (bytes <= static_cast<double>(context_.machine.l1_bytes) * 1.25) return 0;
+    if (bytes <= static_cast<double>(context_.machine.l2_bytes)) return 0.02;
+    return bytes * kNominalThreads <= static_cast<double>(context_.machine.last_level_bytes) ? 0.5
                                                                                              : 1.1;
   }
 
@@ -291,9 +309,11 @@ class TilingChoice {
     for (const Array& array : arrays_) {
       double run = array.bytes;
       for (std::size_t d = 0; d < sizes.size(); ++d) {
-        if (array.steps[d] != 0 && sizes[d] < candidates_[d].extent) {
-          run = std::min(run, array.steps[d] * sizes[d]);
-        }
+        // A tile that is all one run is continued by the next.
+        const double length = array.steps[d] * sizes[d];
+        const bool jumps =
+            sizes[d] < candidates_[d].extent && tile_bytes(array, sizes) > 1.5 * length;
+        if (length > 0 && jumps) run = std::min(run, length);
       }
       const double fetched = tile_bytes(array, sizes) * count_tiles(sizes);
       bytes += (array.repeated_bytes + std::max(fetched - array.bytes, 0.0)) * misses;
@@ -309,6 +329,7 @@ class TilingChoice {
     for (std::size_t d = 0; d < sizes.size(); ++d) {
       const Candidate& candidate = candidates_[d];
       if (sizes[d] < candidate.extent) cycles *= 1 + candidate.halo / sizes[d] / 2;
+      cycles += candidate.filtered_updates * kFilterCycles * count_tiles(sizes);
       tasks *= counts[d];
     }
     cycles += traffic(sizes) / kBytesPerCycle;

@@ -35,7 +35,8 @@ struct StageLoops {
   Nest nest;  ///< With the stage as its only member.
   /// One for each of the stage's accesses, and last its own writes.
   std::vector<Traversal> traversals{};
-  std::vector<Copy> copies{};  ///< That would make these loops faster.
+  std::vector<Copy> copies{};      ///< That would make these loops faster.
+  bool writes_whole_lines = true;  ///< Nearly always, given an aligned start.
   double instructions = 0;
   double cycles = 0;  ///< For the whole stage, with its data near.
 };

@@ -32,6 +32,8 @@ struct Nest {
   /// Another loop, `jam` trips of which are interleaved in the innermost body.
   int jam_loop = -1;
   int jam = 1;
+  /// While it computes, it fetches the arrays that the group's other nests are about to use.
+  bool prefetches = false;
 
   bool operator==(const Nest&) const = default;
 };

@@ -35,7 +35,7 @@ Nest random_nest(const Stage& stage, StageId id, Random& random) {
     while (is_reorderable(stage, *next)) ++next;
     axes[loop] = *next++;
   }
-  Nest nest{{Member{id, axes}}};
+  Nest nest{.members = {Member{id, axes}}, .prefetches = random.one_in(4)};
   if (random.one_in(2)) random.shuffle(free_loops);
   if (!free_loops.empty() && !random.one_in(6)) {
     nest.vector_loop = free_loops.back();
