@@ -1,8 +1,6 @@
 // Loops that do nothing but move memory or multiply and add, to find what the machine can do.
 // They share no code with opsmith. limits.py compiles this file for the host.
 
-#include <omp.h>
-
 #include <algorithm>
 #include <array>
 #include <cstddef>
@@ -54,9 +52,8 @@ extern "C" void stream(const Vector* input, std::int64_t read_bytes, Vector* out
   const std::int64_t reads = read_bytes / std::int64_t{kVectorBytes} / kStreams;
   const std::int64_t writes = written_bytes / std::int64_t{kVectorBytes} / kStreams;
   const std::int64_t steps = std::max(reads, writes) / kVectorsPerStep + 1;
-#pragma omp parallel num_threads(threads)
-  {
-    const std::int64_t thread = omp_get_thread_num();
+#pragma omp parallel for num_threads(threads)
+  for (int thread = 0; thread < threads; ++thread) {
     const std::int64_t first = steps * thread / threads;
     const std::int64_t last = steps * (thread + 1) / threads;
     // Positions advance in fixed point, as a division at each step would slow the loop.
@@ -89,8 +86,8 @@ extern "C" void stream(const Vector* input, std::int64_t read_bytes, Vector* out
 /// Runs independent chains of multiply-adds on every thread. Returns the float32 operations done.
 extern "C" double multiply_add(std::int64_t steps, int threads) {
   constexpr int kChains = 12;
-#pragma omp parallel num_threads(threads)
-  {
+#pragma omp parallel for num_threads(threads)
+  for (int thread = 0; thread < threads; ++thread) {
     std::array<Vector, kChains> chains{};
     Vector factor = Vector{} + 0.5F;
     keep(factor);

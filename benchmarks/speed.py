@@ -6,17 +6,14 @@ float64. A figure is the lowest of the rounds' medians.
 """
 
 import argparse
-import multiprocessing
 import os
 import statistics
 import sys
 import tempfile
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
-from typing import Any
 
 from . import engines, limits, timing, workloads
+from .processes import in_new_process
 from .workloads import WORKLOADS, Workload
 
 
@@ -51,11 +48,6 @@ def measure_limits(names: list[str]) -> tuple[float, dict[str, tuple[float, str]
 
     machine = limits.Machine(thread_count())
     return machine.peak, {name: machine.limit(limits.demand(WORKLOADS[name])) for name in names}
-
-
-def in_new_process(function: Callable[..., Any], *args: Any) -> Any:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *args).result()
 
 
 def collect(chosen: list[Workload], names_of_engines: list[str], rounds: int) -> Figures:

@@ -1,0 +1,78 @@
+# Each target first installs what it lacks: Debian packages, and a virtual environment in .venv.
+#
+#   make demo     compile five operators, check them and time them beside NumPy
+#   make test     run the C++ and Python tests
+#   make lint     run the formatters' checks and the linters
+#   make format   apply the formatters
+#   make bench    install PyTorch and JAX, and run the benchmarks
+#   make build    only build; .venv/bin/python then imports opsmith and akg from this checkout
+#   make clean    remove what was built, but not .venv
+
+PYTHON ?= python3
+JOBS ?= $(shell nproc)
+CLANG_FORMAT ?= clang-format-19
+CLANG_TIDY ?= clang-tidy-19
+
+BIN := .venv/bin
+BUILD_PACKAGES := ccache cmake g++ libfmt-dev libgmock-dev libgtest-dev libzstd-dev llvm-19-dev \
+                  ninja-build nlohmann-json3-dev python3-dev python3-venv zlib1g-dev
+CXX_FILES = $(shell find benchmarks examples include python src tests -name '*.cpp' -o -name '*.h')
+
+# pip brings the dependencies and links the checkout. CMake then builds in build/, incrementally.
+LINK_CHECKOUT := $(BIN)/python -m pip install --quiet --disable-pip-version-check \
+                 --config-settings wheel.cmake=false --config-settings editable.mode=inplace --editable
+
+.PHONY: demo test lint format bench build clean packages
+.NOTPARALLEL:
+
+demo: build
+	$(BIN)/python examples/five_operators.py
+
+test: build
+	cmake --build build --parallel $(JOBS) --target opsmith_tests
+	build/opsmith_tests --gtest_brief=1
+	$(BIN)/python -m pytest --quiet
+
+lint: build/.configured
+	scripts/install-packages clang-format-19 clang-tidy-19
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	@echo $(CLANG_FORMAT)
+	@$(CLANG_FORMAT) --dry-run --Werror $(CXX_FILES)
+	@echo $(CLANG_TIDY)
+	@echo $(filter %.cpp,$(CXX_FILES)) | xargs -n 1 -P $(JOBS) $(CLANG_TIDY) -p build --quiet
+
+format: .venv/.dev
+	scripts/install-packages clang-format-19
+	$(BIN)/ruff check --select I --fix
+	$(BIN)/ruff format
+	@$(CLANG_FORMAT) -i $(CXX_FILES)
+
+bench: build .venv/.peers
+	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.overhead
+	$(BIN)/python -m benchmarks.memory
+	$(BIN)/python -m benchmarks.symbolic
+	$(BIN)/python -m benchmarks.scaling
+
+build: build/.configured
+	cmake --build build --parallel $(JOBS) --target _core
+
+clean:
+	rm -rf build python/opsmith/_core*.so
+
+packages:
+	@scripts/install-packages $(BUILD_PACKAGES)
+
+$(BIN)/pip: | packages
+	$(PYTHON) -m venv .venv
+
+.venv/.dev .venv/.peers: .venv/.%: pyproject.toml | $(BIN)/pip
+	$(LINK_CHECKOUT) '.[$*]'
+	@touch $@
+
+build/.configured: .venv/.dev
+	CMAKE_GENERATOR=Ninja cmake -S . -B build -DCMAKE_BUILD_TYPE=Release -DOPSMITH_TESTS=ON \
+	    -DPython_EXECUTABLE="$(CURDIR)/$(BIN)/python"
+	@touch $@
