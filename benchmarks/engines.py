@@ -24,7 +24,7 @@ def installed() -> list[str]:
 
 
 def can_run(engine: str, work: Workload) -> bool:
-    return work.is_portable or engine in ("numpy", "opsmith")
+    return work.peers is None or engine in (*work.peers, "opsmith")
 
 
 def opsmith_kernel(work: Workload) -> Any:

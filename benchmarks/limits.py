@@ -13,7 +13,7 @@ import tempfile
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,6 +33,13 @@ class Demand:
     operations: int
 
 
+class Limit(NamedTuple):
+    """The least times, in seconds, for a workload's bytes and for its operations."""
+
+    memory: float
+    arithmetic: float
+
+
 def demand(work: Workload) -> Demand:
     """What the formula asks for, found by running it with NumPy."""
     operations = 0
@@ -44,7 +51,8 @@ def demand(work: Workload) -> Demand:
             result = getattr(ufunc, method)(*viewed(args, np.ndarray), **kwargs)
             terms = np.asarray(args[0] if method == "reduce" else result)
             if terms.dtype.kind in "fc":
-                operations += terms.size * max(terms.itemsize // 4, 1)
+                per_element = 2 * args[0].shape[-1] if ufunc is np.matmul else 1
+                operations += terms.size * per_element * max(terms.itemsize // 4, 1)
             return viewed(result, Counted)
 
         def __array_function__(self, *call: Any) -> Any:
@@ -58,9 +66,14 @@ def demand(work: Workload) -> Demand:
     arrays = work.arrays()
     written = results_of(work.formula(np, *viewed(tuple(arrays), Counted)))
     pairs = zip(arrays, work.arrays(), strict=True)
-    written += [after for after, before in pairs if not np.array_equal(after, before, True)]
+    written += [after for after, before in pairs if _differs(after, before)]
     read_bytes = sum(array.nbytes for array in arrays) if work.reads_inputs else 0
     return Demand(read_bytes, sum(array.nbytes for array in written), operations)
+
+
+def _differs(after: np.ndarray, before: np.ndarray) -> bool:
+    # Allowing for NaN is much slower, and seldom needed.
+    return not np.array_equal(after, before) and not np.array_equal(after, before, equal_nan=True)
 
 
 class Machine:
@@ -89,10 +102,9 @@ class Machine:
         ]
         return min(timing.best(run, 0.1) for run in runs) / repeats
 
-    def limit(self, needs: Demand) -> tuple[float, str]:
-        """The least time, and what sets it."""
+    def limit(self, needs: Demand) -> Limit:
         memory = self.streaming_time(needs.read_bytes, needs.written_bytes)
-        return max((memory, "memory"), (needs.operations / self.peak, "FMA"))
+        return Limit(memory, needs.operations / self.peak)
 
 
 def _buffer(size: int) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Measures the memory that five operators need beyond their arguments and results."""
+"""Measures the memory that five operators and attention need beyond their arguments and results."""
 
 import argparse
 import tracemalloc
@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+import opsmith as om
 from opsmith import _testing, ops
 
 from .workloads.workload import results_of
@@ -37,6 +38,10 @@ CASES: dict[str, tuple[Callable[..., Any], Callable[[str], list[Any]]]] = {
 }
 
 
+HEADS, DEPTH = 4, 64
+SEQUENCE_LENGTHS = [512, 8192]
+
+
 class Usage(NamedTuple):
     result_bytes: int
     temporary_bytes: int
@@ -58,14 +63,36 @@ def usage(kernel: Callable[..., Any], *args: Any) -> Usage:
     return Usage(result_bytes, after.peak_bytes - after.live_bytes + kept + by_python)
 
 
-def main() -> None:
-    argparse.ArgumentParser(description=__doc__).parse_args()
+def attention_usage(length: int, causal: bool) -> Usage:
+    q, k, v = ones("float32", *[(1, HEADS, length, DEPTH)] * 3)
+    # A kernel of its own, so that the length is a constant whatever was measured before.
+    return usage(om.kernel(lambda q, k, v: ops.attention(q, k, v, causal=causal)), q, k, v)
+
+
+def report_operators() -> None:
     print(f"{'KiB':34}{'largest array':>14}{'results':>10}{'temporaries':>13}")
     for name, (kernel, arguments) in CASES.items():
         for dtype in DTYPES:
             sizes = ROWS * COLUMNS * np.dtype(dtype).itemsize, *usage(kernel, *arguments(dtype))
             largest, results, temporaries = (size / 1024 for size in sizes)
             print(f"{name:24}{dtype:10}{largest:14.0f}{results:10.0f}{temporaries:13.1f}")
+
+
+def report_attention() -> None:
+    title = f"KiB, {HEADS} heads of {DEPTH} in float32"
+    print(f"{title:34}{'all scores':>14}{'results':>10}{'temporaries':>13}")
+    for name, causal in {"attention": False, "causal attention": True}.items():
+        for length in SEQUENCE_LENGTHS:
+            sizes = 4 * HEADS * length**2, *attention_usage(length, causal)
+            scores, results, temporaries = (size / 1024 for size in sizes)
+            print(f"{name:24}{length:<10}{scores:14.0f}{results:10.0f}{temporaries:13.1f}")
+
+
+def main() -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
+    report_operators()
+    print()
+    report_attention()
 
 
 if __name__ == "__main__":

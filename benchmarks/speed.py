@@ -1,8 +1,8 @@
 """Times opsmith beside NumPy, PyTorch, torch.compile and JAX, and against the machine's limit.
 
 Each engine runs in a process of its own, so that thread pools do not disturb each other, starts
-from an empty compile cache and returns new arrays. opsmith's results are checked against NumPy in
-float64. A figure is the lowest of the rounds' medians.
+from an empty compile cache and returns new arrays. opsmith's results are checked against NumPy's.
+A figure is the lowest of the rounds' medians.
 """
 
 import argparse
@@ -10,6 +10,8 @@ import os
 import statistics
 import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from . import engines, limits, timing, workloads
@@ -29,25 +31,37 @@ Figures = dict[str, dict[str, Times]]
 
 
 def measure(engine: str, names: list[str]) -> dict[str, Times]:
-    figures = {}
-    for work in map(WORKLOADS.__getitem__, names):
+    figures, kernels = {}, {}
+
+    @contextmanager
+    def left_out_on_failure(name: str) -> Iterator[None]:
         try:
-            call = engines.prepare(engine, work)
+            yield
+        except Exception as error:
+            figures.pop(name, None)
+            print(f"{engine} fails on {name}: {error!r:.500}", file=sys.stderr)
+
+    for name in names:
+        with left_out_on_failure(name):
+            call = engines.prepare(engine, WORKLOADS[name])
             first = timing.once(call)
-            run = timing.median(call)
+            run = timing.median(call, WORKLOADS[name].seconds)
+            figures[name] = Times(run, max(first - run, 0))
             if engine == "opsmith":
-                work.check(call.func)
-            figures[work.name] = Times(run, max(first - run, 0))
-        except Exception as error:  # The other workloads still run.
-            print(f"{engine} fails on {work.name}: {error!r:.500}", file=sys.stderr)
+                kernels[name] = call.func
+    # Checks come last, as the threads of NumPy's BLAS spin for a while after each product.
+    for name, kernel in kernels.items():
+        with left_out_on_failure(name):
+            WORKLOADS[name].check(kernel)
     return figures
 
 
-def measure_limits(names: list[str]) -> tuple[float, dict[str, tuple[float, str]]]:
+def measure_limits(names: list[str]) -> tuple[float, dict[str, limits.Limit]]:
     from opsmith._testing import thread_count
 
     machine = limits.Machine(thread_count())
-    return machine.peak, {name: machine.limit(limits.demand(WORKLOADS[name])) for name in names}
+    demands = {name: limits.demand(WORKLOADS[name]) for name in names}  # These use BLAS too.
+    return machine.peak, {name: machine.limit(needs) for name, needs in demands.items()}
 
 
 def collect(chosen: list[Workload], names_of_engines: list[str], rounds: int) -> Figures:
@@ -63,15 +77,15 @@ def collect(chosen: list[Workload], names_of_engines: list[str], rounds: int) ->
 
 
 def report(
-    group: str, members: list[Workload], best: Figures, floors: dict[str, tuple[float, str]]
+    group: str, members: list[Workload], best: Figures, floors: dict[str, limits.Limit]
 ) -> None:
     shown = [engine for engine in best if any(engines.can_run(engine, work) for work in members)]
 
     def row(label: str, cells: list[str], tail: str = "") -> None:
-        print(f"{label:24}{''.join(f'{cell:>10}' for cell in cells)}{tail}")
+        print(f"{label:28}{''.join(f'{cell:>10}' for cell in cells)}{tail}")
 
     print()
-    row(f"{group}, ms", shown, "  vs best peer  share of limit  compile, ms")
+    row(f"{group}, ms", shown, "  vs best peer  share of limit  of FMA peak  compile, ms")
     ratios = []
     for work in members:
         runs = {
@@ -83,9 +97,11 @@ def report(
             if runs:
                 ratios.append(min(runs.values()) / ours)
             ratio = f"{ratios[-1]:.2f}x" if runs else "-"
-            floor, cause = floors[work.name]
+            limit = floors[work.name]
+            cause = "memory" if limit.memory > limit.arithmetic else "FMA"
+            shares = f"{max(limit) / ours:9.0%} {cause:6}{limit.arithmetic / ours:13.0%}"
             compiling = best["opsmith"][work.name].compile
-            tail = f"{ratio:>14}{floor / ours:9.0%} {cause:6}{compiling * 1e3:13.1f}"
+            tail = f"{ratio:>14}{shares}{compiling * 1e3:13.1f}"
         row(work.name, cells, tail)
     compiles = [
         [best[engine][work.name].compile for work in members if work.name in best[engine]]

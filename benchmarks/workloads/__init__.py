@@ -2,10 +2,16 @@
 
 from collections.abc import Collection
 
-from . import basic, fields, fused
+from . import basic, contraction, fields, fused, sweep
 from .workload import Workload
 
-GROUPS = {"basic": basic.WORKLOADS, "fused": fused.WORKLOADS, "fields": fields.WORKLOADS}
+GROUPS = {
+    "basic": basic.WORKLOADS,
+    "fused": fused.WORKLOADS,
+    "contraction": contraction.WORKLOADS,
+    "fields": fields.WORKLOADS,
+    "sweep": sweep.WORKLOADS,
+}
 WORKLOADS = {work.name: work for group in GROUPS.values() for work in group}
 CHOICES = [*GROUPS, *WORKLOADS]
 

@@ -12,7 +12,7 @@ WORKLOADS = []
 def workload(inputs):
     def register(function):
         WORKLOADS.append(
-            Workload(function.__name__, lambda _, *a: function(*a), inputs, is_portable=False)
+            Workload(function.__name__, lambda _, *a: function(*a), inputs, peers=("numpy",))
         )
         return function
 

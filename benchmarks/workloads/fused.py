@@ -3,19 +3,25 @@
 from .workload import Workload, normal, positive
 
 
-def bias_gelu(xp, x, bias):
-    x = x + bias
+def gelu(xp, x):
     return 0.5 * x * (1 + xp.tanh(0.7978845608028654 * (x + 0.044715 * x * x * x)))
+
+
+def bias_gelu(xp, x, bias):
+    return gelu(xp, x + bias)
 
 
 def swiglu(xp, a, b):
     return a / (1 + xp.exp(-a)) * b
 
 
-def masked_softmax(xp, x, mask):
-    x = x * 0.125 + mask
+def softmax(xp, x):
     e = xp.exp(x - xp.amax(x, axis=-1, keepdims=True))
     return e / xp.sum(e, axis=-1, keepdims=True)
+
+
+def masked_softmax(xp, x, mask):
+    return softmax(xp, x * 0.125 + mask)
 
 
 def log_sum_exp(xp, x):

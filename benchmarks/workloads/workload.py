@@ -17,10 +17,12 @@ class Workload:
     inputs: Inputs
     #: Per library, a spelling `f(library, *arrays)` that is timed instead of the formula.
     native: dict[str, Callable[..., Any]] = field(default_factory=dict)
-    #: False if the formula calls NumPy whatever `xp` is.
-    is_portable: bool = True
+    #: The engines that are timed beside opsmith; None for all.
+    peers: tuple[str, ...] | None = None
     #: False if only the shapes of the inputs matter.
     reads_inputs: bool = True
+    #: How long each engine is timed for in a round.
+    seconds: float = 0.3
 
     def arrays(self) -> list[np.ndarray]:
         return self.inputs(np.random.default_rng(0))

@@ -8,12 +8,18 @@ import pytest
 
 import opsmith as om
 from benchmarks import engines, limits, scaling
-from benchmarks.workloads import WORKLOADS
+from benchmarks.workloads import GROUPS, WORKLOADS
 
 EXAMPLES = sorted(Path(__file__).parents[3].glob("examples/*.py"))
+#: The sweep is a few formulas at many sizes, so a small case of each will do.
+SWEEP_SAMPLES = """
+    bert_qkv_8_oi gpt2_proj_8_io bert_scores_128 resnet_3x3_56_b1 resnet_3x3_28_b1_nhwc
+    resnet_down_28_b1 depthwise_5x5_s2 strided_operands vector_matrix f64_odd
+""".split()
+CHECKED = [work.name for group in GROUPS.keys() - {"sweep"} for work in GROUPS[group]]
 
 
-@pytest.mark.parametrize("name", WORKLOADS)
+@pytest.mark.parametrize("name", sorted(CHECKED) + SWEEP_SAMPLES)
 def test_workload_matches_numpy(name):
     work = WORKLOADS[name]
     work.check(engines.opsmith_kernel(work))
@@ -27,10 +33,20 @@ def test_the_check_refuses_wrong_values_and_types(wrong):
         WORKLOADS["square_difference_f32"].check(wrong)
 
 
+@pytest.mark.parametrize(
+    "wrong",
+    [lambda a, b: a[:, 1:] @ b[1:], lambda a, b: (a @ b).astype("f4"), lambda a, b: a @ b * np.nan],
+)
+def test_the_check_of_the_sweep_refuses_them_too(wrong):
+    with pytest.raises(AssertionError):
+        WORKLOADS["f64_odd"].check(wrong)
+
+
 def test_demand_counts_bytes_and_operations():
     elements = 1280 * 1024
     expected = limits.Demand(4 * (elements + 1280), 4 * elements, 2 * elements)
     assert limits.demand(WORKLOADS["square_difference_f32"]) == expected
+    assert limits.demand(WORKLOADS["resnet_down_28_b1"]).operations == 2 * 1024 * 512 * 14 * 14
     updated = limits.demand(WORKLOADS["maxwell_step"])
     assert updated.written_bytes == updated.read_bytes
 
