@@ -74,6 +74,11 @@ Machine detect_host() {
   machine.features = fmt::format("{}", fmt::join(switches, ","));
 #endif
   measure_caches(machine);
+  // AMD's last level is fast and belongs to a few cores. Any other that is large is shared by
+  // dozens.
+  machine.streaming_bytes = machine.cpu.starts_with("znver")
+                                ? std::min<std::int64_t>(machine.last_level_bytes, 48 << 20) * 5 / 4
+                                : std::min(machine.last_level_bytes, machine.streaming_bytes);
   return machine;
 }
 

@@ -4,6 +4,7 @@
 
 #include <pthread.h>
 #include <sched.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
@@ -16,6 +17,7 @@
 #include <string>
 #include <system_error>
 #include <thread>
+#include <utility>
 #include <vector>
 
 namespace opsmith {
@@ -66,6 +68,18 @@ int choose_thread_count() {
   return quota > 0 ? std::min(cpus, quota) : cpus;
 }
 
+/// Keeps this thread off one CPU. In a virtual machine Linux takes a halted CPU for a busy one, and
+/// may wake a worker behind its caller for seconds on end while the other CPUs idle.
+void avoid_cpu(int cpu, std::size_t threads) {
+  cpu_set_t allowed;
+  if (cpu < 0 || sched_getaffinity(getpid(), sizeof allowed, &allowed) != 0 ||
+      std::cmp_less(CPU_COUNT(&allowed), threads)) {
+    return;
+  }
+  CPU_CLR(cpu, &allowed);
+  sched_setaffinity(0, sizeof allowed, &allowed);
+}
+
 /// Each thread starts on its own share of the tasks, so that the same data goes to the same core
 /// call after call, and then helps with the others' shares.
 class ThreadPool {
@@ -75,6 +89,7 @@ class ThreadPool {
   std::int32_t run(opsmith_tasks tasks, void* closure, std::int64_t count) {
     // With the pool busy the cores are too, and a second caller loses little by working alone.
     if (busy_.test_and_set(std::memory_order_acquire)) return tasks(closure, 0, count);
+    callers_cpu_.store(sched_getcpu(), std::memory_order_relaxed);
     if (!started_) start_workers();
     tasks_ = tasks;
     closure_ = closure;
@@ -120,6 +135,8 @@ class ThreadPool {
     for (std::uint32_t seen = 0;;) {
       await_change(epoch_, seen);
       seen = epoch_.load();
+      const int taken = callers_cpu_.load(std::memory_order_relaxed);
+      if (sched_getcpu() == taken) avoid_cpu(taken, shares_.size());
       if (seen % 2 == 0) continue;
       ++inside_;
       if (epoch_.load() == seen) work(self);
@@ -146,6 +163,7 @@ class ThreadPool {
   void* closure_ = nullptr;
   bool started_ = false;
   std::atomic_flag busy_;
+  std::atomic<int> callers_cpu_;
   std::atomic<std::int32_t> status_;
   alignas(128) std::atomic<std::uint32_t> epoch_;   // Odd while workers may join a call.
   alignas(128) std::atomic<std::uint32_t> inside_;  // Workers that may be looking at the call.

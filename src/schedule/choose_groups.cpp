@@ -125,10 +125,8 @@ bool should_stream(const PlanningContext& context) {
         stage.is_output() || (stage.slot >= 0 && !dependences.readers(id).empty());
     if (is_touched) bytes += context.sizes.of(stage.shape()) * size_of(stage.dtype);
   }
-  // A very large cache is shared with many other cores.
-  constexpr double kMostCache = 48 << 20;
-  const double cache = std::min(static_cast<double>(context.machine.last_level_bytes), kMostCache);
-  return context.machine.has_streaming_stores && bytes > 1.25 * cache;
+  return context.machine.has_streaming_stores &&
+         bytes > static_cast<double>(context.machine.streaming_bytes);
 }
 
 }  // namespace

@@ -23,6 +23,8 @@ struct Machine {
   std::int64_t l1_bytes = 32 << 10;
   std::int64_t l2_bytes = 512 << 10;
   std::int64_t last_level_bytes = 16 << 20;
+  /// A kernel that moves more than this is faster if its results bypass the cache.
+  std::int64_t streaming_bytes = 20 << 20;
 };
 
 // These are defined in codegen/target.cpp, which asks LLVM.

@@ -25,7 +25,7 @@ Machine random_machine(Random& random) {
   if (random.one_in(2)) {
     machine.l1_bytes = 1 << 9;
     machine.l2_bytes = 1 << 13;
-    machine.last_level_bytes = 1 << 15;
+    machine.last_level_bytes = machine.streaming_bytes = 1 << 15;
   }
   return machine;
 }
