@@ -356,7 +356,9 @@ class GroupLowering {
     if (cuts_.empty() || cuts_.back().tile.op() != Op::Var) return;
     const Expr tile = cuts_.back().tile;
     const Member& own = nest.members[0];
-    // The processor follows one long run by itself, but not many short ones.
+    // The processor follows one long run by itself, though only to the end of a page, which
+    // matters once the data is far away. It does not follow many short ones.
+    constexpr int kPage = 4096;
     const bool is_scattered =
         std::ranges::count_if(cuts_, [](const Cut& cut) { return cut.size > 1; }) > 1;
     std::set<StageId> fetched;
@@ -378,8 +380,11 @@ class GroupLowering {
           const Expr element = evaluate(stage, read, point_of(member, loops.levels));
           const auto moves = as_affine(element.arg(1), tile);
           if (!moves || moves->step.is(0) || !fetched.insert(array).second) continue;
-          if (&other == &nest && !is_scattered) continue;
-          const Expr offset = element.arg(1) + (&other <= &nest ? moves->step : pool_.index(0));
+          const bool is_own_run = &other == &nest && !is_scattered;
+          if (is_own_run && (!group_.streams || stage.kind == StageKind::Scatter)) continue;
+          const Expr ahead =
+              is_own_run ? pool_.index(kPage) : (&other <= &nest ? moves->step : pool_.index(0));
+          const Expr offset = element.arg(1) + ahead;
           loops.effects.push_back({Effect::Kind::Prefetch, state_.placements[array].buffer, offset,
                                    like(element, 0), pool_.boolean(true)});
         }

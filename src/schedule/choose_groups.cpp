@@ -71,9 +71,9 @@ std::vector<StageId> running_order(const PlanningContext& context) {
 }
 
 /// Puts each stage in the first nest that it can share, or else in its own.
-Group form_nests(const PlanningContext& context, std::span<const StageId> stages) {
+Group form_nests(const PlanningContext& context, std::span<const StageId> stages, bool streams) {
   const Tiling tiling = choose_tiling(context, stages);
-  Group group{{}, tiling.tiles};
+  Group group{{}, tiling.tiles, streams};
   std::vector<double> instructions;
   for (const StageId id : stages) {
     const StageLoops& loops = context.loops[id];
@@ -109,7 +109,7 @@ Group form_nests(const PlanningContext& context, std::span<const StageId> stages
     for (const Member& member : nest.members) total += context.loops[member.stage].cycles;
     return nest.jam > 1 ? 0 : total;
   };
-  std::ranges::max_element(group.nests, {}, cycles)->prefetches = group.nests.size() > 1;
+  std::ranges::max_element(group.nests, {}, cycles)->prefetches = group.nests.size() > 1 || streams;
   return group;
 }
 
@@ -156,14 +156,15 @@ std::vector<Group> choose_groups(const PlanningContext& context) {
   }
   std::vector<Group> groups;
   const bool streams = should_stream(context);
+  const auto can_stream = [&](StageId id) {
+    const Stage& stage = context.dependences.graph()[id];
+    return !stage.is_output() || stage.kind != StageKind::Map ||
+           context.loops[id].writes_whole_lines;
+  };
   for (int begin = 0; begin < count; begin = cut[begin]) {
-    groups.push_back(form_nests(context, stretch(begin, cut[begin])));
-    groups.back().streams =
-        streams && std::ranges::all_of(stretch(begin, cut[begin]), [&](StageId id) {
-          const Stage& stage = context.dependences.graph()[id];
-          return !stage.is_output() || stage.kind != StageKind::Map ||
-                 context.loops[id].writes_whole_lines;
-        });
+    const std::span<const StageId> stages = stretch(begin, cut[begin]);
+    groups.push_back(
+        form_nests(context, stages, streams && std::ranges::all_of(stages, can_stream)));
   }
   return groups;
 }

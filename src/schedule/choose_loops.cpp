@@ -18,7 +18,8 @@ constexpr double kWorthPacking = 8;
 /// A reduction this short goes innermost, and reads its few rows side by side.
 constexpr double kShortReduction = 8;
 constexpr double kHorizontalCost = 10;
-constexpr int kMostTransposedLanes = 16;
+/// Wider squares are no faster, and take twice as long to compile.
+constexpr int kMostTransposedLanes = 8;
 
 using Strides = std::vector<double>;
 

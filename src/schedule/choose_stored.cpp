@@ -10,6 +10,8 @@ namespace {
 
 constexpr double kLoadCost = 1;
 constexpr double kStoreCost = 4;
+/// A loop body this short waits for memory, which a second pass could not overlap with.
+constexpr double kIdleBody = 24;
 constexpr std::size_t kMostInstances = 256;
 
 /// A place where an inlined stage would be evaluated: in which stage's loops, at which indices.
@@ -93,13 +95,19 @@ class StorageChoice {
     if (facts.cost <= kLoadCost) return true;
     if (instances.size() > kMostInstances) return false;
     double evaluations = 0;
+    double longest = 0;
     for (const auto& [instance, count] : instances) {
       if (facts_[instance.first].body > kLongestBody) return false;
+      longest = std::max(longest, facts_[instance.first].body);
       evaluations += count;
     }
     // What does not vary leaves every loop, and a cast is as cheap as the load that it follows.
     const bool is_trivial = facts.cost <= kLoadCost + 1 && instances.size() <= 4;
     if (is_trivial || !contains(graph_[id].value, kHasLocal)) return true;
+    const auto copies = static_cast<double>(instances.size());
+    const bool is_stencil = evaluations <= copies * sizes_.points(graph_[id]) &&
+                            instances.begin()->first.first == instances.rbegin()->first.first;
+    if (is_stencil && longest + facts.cost * copies <= kIdleBody) return true;
     return (facts.cost - kLoadCost) * evaluations <=
            (facts.cost + kStoreCost) * sizes_.points(graph_[id]);
   }

@@ -220,7 +220,7 @@ class TilingChoice {
       // is cut finer, so as not to be a second copy of the result.
       const bool saves_memory = std::ranges::any_of(arrays_, &Array::is_scratch);
       const double affordable =
-          total_bytes_ / kBytesPerCycle / 16 / kFilterCycles / candidate.filtered_updates;
+          total_bytes_ / kBytesPerCycle / 8 / kFilterCycles / candidate.filtered_updates;
       const double tiles = std::clamp(std::floor(affordable), saves_memory ? 16.0 : 1.0, 64.0);
       least = std::max(least, candidate.extent / tiles);
     }
@@ -298,7 +298,9 @@ class TilingChoice {
   /// What reading again from a tile of this size costs, beside reading from memory.
   [[nodiscard]] double miss_rate(double bytes) const {
     if (bytes <= static_cast<double>(context_.machine.l1_bytes) * 1.25) return 0;
-    if (bytes <= static_cast<double>(context_.machine.l2_bytes)) return 0.02;
+    // The next tile arrives while this one is in use.
+    if (bytes * 2 <= static_cast<double>(context_.machine.l2_bytes)) return 0.02;
+    if (bytes <= static_cast<double>(context_.machine.l2_bytes)) return 0.3;
     return bytes * kNominalThreads <= static_cast<double>(context_.machine.last_level_bytes) ? 0.5
                                                                                              : 1.1;
   }
