@@ -6,6 +6,7 @@
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/MC/TargetRegistry.h>
+#include <llvm/Support/CommandLine.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
 #include <llvm/Transforms/Scalar.h>
@@ -20,6 +21,16 @@
 namespace opsmith {
 namespace {
 
+/// These take a third of a compile and gain nothing on our loops. The options are those of our own
+/// copy of LLVM.
+void skip_slow_passes() {
+  for (const char* name : {"disable-lsr", "disable-x86-domain-reassignment"}) {
+    llvm::cl::Option* option = llvm::cl::getRegisteredOptions().lookup(name);
+    if (option != nullptr && option->getNumOccurrences() == 0)
+      option->addOccurrence(0, name, "true");
+  }
+}
+
 /// Made once for each machine and kept, as that takes longer than compiling a small kernel.
 llvm::TargetMachine& target_machine(const Machine& machine) {
   static auto& known = *new std::map<std::string, std::unique_ptr<llvm::TargetMachine>>;
@@ -28,6 +39,7 @@ llvm::TargetMachine& target_machine(const Machine& machine) {
   if (entry) return *entry;
   const llvm::Triple triple(machine.triple);
   register_target(triple.isX86());
+  skip_slow_passes();
   std::string problem;
   llvm::Triple found = triple;
   const llvm::Target* target = llvm::TargetRegistry::lookupTarget("", found, problem);

@@ -72,7 +72,8 @@ Value* MemoryEmitter::or_spare(Value* predicate, Value* address) {
 Value* MemoryEmitter::lane_address(const MemoryAccess& access, int lane) {
   Value* offset =
       builder_.CreateSExt(lane_of(builder_, access.offset, lane), builder_.getInt64Ty());
-  Value* address = builder_.CreatePtrAdd(access.base, offset);
+  Value* address =
+      offset == builder_.getInt64(0) ? access.base : builder_.CreatePtrAdd(access.base, offset);
   if (access.step == nullptr || lane == 0) return address;
   return builder_.CreatePtrAdd(address, builder_.CreateMul(access.step, builder_.getInt64(lane)));
 }

@@ -63,7 +63,11 @@ Value* float_extreme(Builder& b, Expr e, Value* x, Value* y) {
            !std::isnan(Scalar{scalar_of(operand)->payload}.real());
   };
   if (is_number(e.arg(0))) return pick(x, y);
-  if (is_number(e.arg(1))) return pick(y, x);
+  if (is_number(e.arg(1))) {
+    if (Scalar{scalar_of(e.arg(1))->payload}.real() != 0) return pick(y, x);
+    // Only between zeros does it show who wins a tie.
+    return b.CreateSelect(e.op() == Op::Min ? b.CreateFCmpOLE(y, x) : b.CreateFCmpOLE(x, y), y, x);
+  }
   return b.CreateSelect(b.CreateFCmpUNO(x, x), x, pick(x, y));
 }
 

@@ -2,10 +2,12 @@
 #include <llvm/IR/MDBuilder.h>
 
 #include <cstddef>
+#include <map>
 
 #include "codegen/backend.h"
 #include "codegen/emit_llvm.h"
 #include "ir/error.h"
+#include "ir/polynomial.h"
 #include "ir/print.h"
 #include "ir/walk.h"
 
@@ -181,7 +183,9 @@ class FunctionEmitter {
   void loop(Expr variable, Value* begin, Value* end, const Block& body) {
     repeat(begin, end, [&](Value* counter) {
       define(variable, counter);
+      depths_[variable] = ++depth_;
       emit(body);
+      --depth_;
     });
   }
 
@@ -195,6 +199,7 @@ class FunctionEmitter {
           },
           [&](const If& s) { when(value(s.condition), [&] { emit(s.body); }); },
           [&](const Let& s) {
+            depths_[s.variable] = depth_;
             define(s.variable, s.value.op() == Op::Load ? load(s.value) : value(s.value));
           },
           [&](const Store& s) { store(s); }, [&](const Prefetch& s) { prefetch(s); },
@@ -205,7 +210,7 @@ class FunctionEmitter {
   void prefetch(const Prefetch& request) {
     constexpr int kCacheLine = 64;
     constexpr int kSecondLevel = 2;
-    Value* start = b_.CreatePtrAdd(base(request.buffer), value(request.offset));
+    Value* start = address(request.buffer, request.offset);
     for (int offset = 0; offset < request.bytes; offset += kCacheLine) {
       b_.CreateIntrinsic(
           b_.getVoidTy(), llvm::Intrinsic::prefetch,
@@ -251,6 +256,34 @@ class FunctionEmitter {
     return known;
   }
 
+  /// The innermost loop whose trips give `e` different values, counting from one.
+  [[nodiscard]] int depth_of(Expr e) {
+    const auto is_new = [&](Expr x) { return !depths_.contains(x); };
+    for (Expr x : post_order({&e, 1}, is_new)) {
+      int depth = 0;
+      for (Expr arg : x->args) depth = std::max(depth, depths_.at(arg));
+      depths_[x] = depth;
+    }
+    return depths_.at(e);
+  }
+
+  /// Adds the terms of the offset from the outermost loop's to the innermost's, and the constant
+  /// last. Each step can then be hoisted by itself, and the last two fit an addressing mode.
+  Value* address(int buffer, Expr offset) {
+    Value* result = base(buffer);
+    if (offset.dtype() != DType::Index) return b_.CreatePtrAdd(result, value(offset));
+    const Polynomial terms(offset);
+    std::map<int, Polynomial> by_depth;
+    for (const auto& [monomial, coefficient] : terms.terms()) {
+      int depth = monomial.empty() ? depth_ + 1 : 0;
+      for (Expr factor : monomial) depth = std::max(depth, depth_of(factor));
+      by_depth[depth] += Polynomial(monomial, coefficient);
+    }
+    for (const auto& [depth, part] : by_depth)
+      result = b_.CreatePtrAdd(result, value(part.to_expr(offset.pool())));
+    return result;
+  }
+
   Value* argument(int slot, llvm::Type* type, const std::string& name) {
     return b_.CreateLoad(type, word(closure_[kArguments], slot * sizeof(opsmith_slot)),
                          as_identifier(name));
@@ -275,9 +308,11 @@ class FunctionEmitter {
     llvm::MDNode* alias_type = metadata.createTBAAScalarTypeNode(
         std::to_string(buffer), metadata.createTBAARoot("buffers"));
     const bool is_ramp = offset.op() == Op::Ramp;
+    const Expr first = is_ramp || offset.op() == Op::Broadcast ? offset.arg(0) : offset;
+    const bool is_scalar = first.lanes() == 1;
     return {type,
-            base(buffer),
-            value(is_ramp || offset.op() == Op::Broadcast ? offset.arg(0) : offset),
+            is_scalar ? address(buffer, first) : base(buffer),
+            is_scalar ? b_.getInt64(0) : value(first),
             is_ramp ? b_.CreateSExt(value(offset.arg(1)), b_.getInt64Ty()) : nullptr,
             value(predicate.op() == Op::Broadcast ? predicate.arg(0) : predicate),
             metadata.createTBAAStructTagNode(alias_type, alias_type, 0)};
@@ -395,6 +430,8 @@ class FunctionEmitter {
   std::unordered_map<Expr, Value*> parameters_;
   std::unordered_map<Expr, Value*> values_;
   Exprs defined_;
+  std::unordered_map<Expr, int> depths_;
+  int depth_ = 0;
 };
 
 }  // namespace

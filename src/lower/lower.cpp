@@ -378,6 +378,7 @@ class GroupLowering {
               read->args, [](Expr e) { return contains(e, kHasRead | kHasCheck); });
           if (graph_[array].slot < 0 || !is_direct) continue;
           const Expr element = evaluate(stage, read, point_of(member, loops.levels));
+          if (element.op() != Op::Load) continue;
           const auto moves = as_affine(element.arg(1), tile);
           if (!moves || moves->step.is(0) || !fetched.insert(array).second) continue;
           const bool is_own_run = &other == &nest && !is_scattered;
