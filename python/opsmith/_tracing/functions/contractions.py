@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import math
 import operator
 import re
 import string
 from collections import Counter
 from collections.abc import Hashable, Sequence
-from itertools import combinations, pairwise
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +20,7 @@ from ..dtypes import BOOL, DType, Value
 from ..elementwise import op
 from ..errors import error, unsupported
 from ..operands import as_array, as_axes, deliver, result_type
+from ..product_order import Tree, cheapest_order
 from ..sizes import Size, broadcast_shapes, hint, times
 from ..stages import Position
 from ..tracer import Traced
@@ -332,24 +332,27 @@ def _sum_out(factor: Factor, needed: set[Hashable], dtype: DType) -> Factor:
 
 
 def _contract_all(factors: list[Factor], output: Labels, dtype: DType) -> Traced:
-    """Multiplies two factors at a time, always the pair that takes least work."""
+    """Multiplies two factors at a time, in an order that takes little work."""
     extents = _extents(factors)
 
     def needed_beyond(*places: int) -> set[Hashable]:
         others = (each.labels for k, each in enumerate(factors) if k not in places)
         return set(output).union(*others)
 
-    def cost(places: tuple[int, int]) -> tuple[bool, int]:
-        a, b = (set(factors[k].labels) for k in places)
-        return a.isdisjoint(b), math.prod(hint(extents[label]) for label in a | b)
-
     factors = [_sum_out(each, needed_beyond(k), dtype) for k, each in enumerate(factors)]
     if len(factors) == 1:
         array, labels = factors[0]
         return as_array(xp.transpose(array, [labels.index(label) for label in output]), dtype)
-    while len(factors) > 2:
-        first, second = min(combinations(range(len(factors)), 2), key=cost)
-        needed, a, b = needed_beyond(first, second), factors[first], factors.pop(second)
+
+    def multiplied(tree: Tree) -> tuple[Factor, list[int]]:
+        if isinstance(tree, int):
+            return factors[tree], [tree]
+        (a, ours), (b, theirs) = sorted(map(multiplied, tree), key=lambda each: min(each[1]))
+        needed = needed_beyond(*ours, *theirs)
         kept = [label for label in dict.fromkeys([*a.labels, *b.labels]) if label in needed]
-        factors[first] = Factor(contract(a, b, kept, dtype), kept)
-    return contract(factors[0], factors[1], output, dtype)
+        labels = output if tree is order else kept
+        return Factor(contract(a, b, labels, dtype), labels), ours + theirs
+
+    sizes = {label: hint(extent) for label, extent in extents.items()}
+    order = cheapest_order([each.labels for each in factors], output, sizes)
+    return multiplied(order)[0].array
