@@ -68,8 +68,10 @@ def collect(chosen: list[Workload], names_of_engines: list[str], rounds: int) ->
     best: Figures = {engine: {} for engine in names_of_engines}
     for number in range(1, rounds + 1):
         for engine in names_of_engines:
-            print(f"round {number} of {rounds}: {engine}", file=sys.stderr)
             names = [work.name for work in chosen if engines.can_run(engine, work)]
+            if not names:
+                continue
+            print(f"round {number} of {rounds}: {engine}", file=sys.stderr)
             for name, times in in_new_process(measure, engine, names).items():
                 kept = best[engine].setdefault(name, times)  # Only the first round compiles cold.
                 kept.run = min(kept.run, times.run)
