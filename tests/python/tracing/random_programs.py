@@ -11,6 +11,7 @@ import warnings
 from dataclasses import dataclass, field
 
 import numpy as np
+import reference_ops
 from comparison import BFLOAT16, COMPLEX, DTYPES, FLOATS, is_inexact
 from numpy.lib.stride_tricks import sliding_window_view
 from random_arrays import Placement, is_tame, random_values
@@ -148,6 +149,13 @@ FAMILIES = [POINTWISE, VIEWS, REDUCTIONS, LOOKUPS, WRITES, ROUNDED]
 WEIGHTS = [6, 5, 4, 1.5, 3, 1.5]
 
 
+def blemished(rng, values):
+    """Adds so few numbers that are not finite that most sums of products meet none."""
+    if values.size and values.dtype in FLOATS:
+        values.flat[rng.integers(values.size, size=2)] = rng.choice([np.nan, np.inf, -np.inf], 2)
+    return values
+
+
 @dataclass
 class Input:
     #: Each axis is a name among the program's sizes, or a number.
@@ -172,7 +180,10 @@ class Program:
         rng, arrays = np.random.default_rng([self.seed, call]), {}
         for each in self.inputs:
             shape = [self.calls[call].get(size, size) for size in each.shape]
-            values = random_values(rng, shape, each.dtype, each.flavour)
+            if each.flavour == "blemished":
+                values = blemished(rng, random_values(rng, shape, each.dtype, "small"))
+            else:
+                values = random_values(rng, shape, each.dtype, each.flavour)
             arrays[f"x{len(arrays)}"] = each.placement.place(values)
         for alias in self.aliases:
             arrays[f"x{len(arrays)}"] = eval(alias, {**NAMES, **arrays})
@@ -184,10 +195,16 @@ class Program:
         body = [*self.lines, f"return [{', '.join(self.tolerances)}]"]
         return f"def program({', '.join(parameters)}, s):\n    " + "\n    ".join(body)
 
-    def function(self):
-        namespace = dict(NAMES)
+    def function(self, ops=reference_ops):
+        namespace = {**NAMES, "ops": ops}
         exec(HELPERS + self.source, namespace)
         return namespace["program"]
+
+    def run(self, call):
+        """Every name's value after NumPy has run the lines."""
+        state = {**NAMES, "ops": reference_ops, **self.arguments(call)}
+        exec("\n".join([HELPERS, *self.lines]), state)
+        return state
 
     def __str__(self):
         facts = [f"seed {self.seed}", *self.inputs, *self.aliases, *self.calls]
@@ -234,11 +251,7 @@ class Drawer:
 
     def replay(self):
         """Runs the lines so far, for each call."""
-        self.states = [
-            {**NAMES, **self.program.arguments(k)} for k in range(len(self.program.calls))
-        ]
-        for state in self.states:
-            exec("\n".join([HELPERS, *self.program.lines]), state)
+        self.states = [self.program.run(k) for k in range(len(self.program.calls))]
 
     def fillers(self, x, y, z):
         draw, example = self.random, self.states[0]

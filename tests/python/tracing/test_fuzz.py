@@ -1,7 +1,7 @@
 """Random NumPy programs, on the interpreter and compiled, against NumPy.
 
-OPSMITH_FUZZ_SEED is the first seed and OPSMITH_FUZZ_COUNT the number of programs. A failure prints
-its program; to run that one alone, give its seed and a count of 1.
+OPSMITH_FUZZ_SEED is the first seed and OPSMITH_FUZZ_COUNT the number of programs of each kind. A
+failure prints its program; to run that one alone, give its seed and a count of 1.
 """
 
 import os
@@ -9,13 +9,20 @@ import os
 import numpy as np
 import pytest
 from comparison import FLOATS, assert_same_values, sharing
+from machines import on_each_machine
+from random_products import draw_convolution, draw_product
 from random_programs import draw_program
 
 import opsmith as om
 from opsmith._testing import interpreted
 
+pytestmark = pytest.mark.filterwarnings("ignore")  # NumPy's, on NaN and empty slices.
+
 FIRST = int(os.environ.get("OPSMITH_FUZZ_SEED", "0"))
-SEEDS = range(FIRST, FIRST + int(os.environ.get("OPSMITH_FUZZ_COUNT", "150")))
+
+
+def seeds(count):
+    return range(FIRST, FIRST + int(os.environ.get("OPSMITH_FUZZ_COUNT", count)))
 
 
 def assert_identical(got, want, label):
@@ -49,13 +56,27 @@ def check_call(program, kernel, call):
         )
 
 
-@pytest.mark.filterwarnings("ignore")  # NumPy's, on NaN and empty slices.
-@pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("make_kernel", [interpreted, om.kernel], ids=["interpreted", "compiled"])
-def test_random_program(make_kernel, seed):
-    program = draw_program(seed)
+def check(program, make_kernel):
     print(program)
-    kernel = make_kernel(program.function())
+    kernel = make_kernel(program.function(om.ops))
     for call in range(len(program.calls)):
         with np.errstate(all="ignore"):
             check_call(program, kernel, call)
+
+
+@pytest.mark.parametrize("seed", seeds(150))
+@pytest.mark.parametrize("make_kernel", [interpreted, om.kernel], ids=["interpreted", "compiled"])
+def test_random_program(make_kernel, seed):
+    check(draw_program(seed), make_kernel)
+
+
+@pytest.mark.parametrize("seed", seeds(40))
+@on_each_machine
+def test_random_product(make_kernel, seed):
+    check(draw_product(seed), make_kernel)
+
+
+@pytest.mark.parametrize("seed", seeds(20))
+@on_each_machine
+def test_random_convolution(make_kernel, seed):
+    check(draw_convolution(seed), make_kernel)
