@@ -193,7 +193,7 @@ class Memory : public SketchTest {
 
 TEST_F(Memory, AChainOfTilesNeedsScratchForTwo) {
   const Program program = lowered({{nests, {{stored.back(), 0, 1000}}}});
-  EXPECT_EQ(program.launches.at(0).scratch_bytes.as_int().value() / (1000 * size_of(F32)), 2);
+  EXPECT_EQ(program.launches.at(0).scratch_bytes.as_int().value() / (1000 * sizeof(float)), 2);
   EXPECT_TRUE(program.arena_bytes.is(0));
 }
 
@@ -201,7 +201,7 @@ TEST_F(Memory, AChainOfLaunchesNeedsTwoWholeArrays) {
   std::vector<Group> groups;
   groups.reserve(nests.size());
   for (const Nest& nest : nests) groups.push_back({{nest}});
-  EXPECT_EQ(lowered(groups).arena_bytes.as_int().value() / (10'000 * size_of(F32)), 2);
+  EXPECT_EQ(lowered(groups).arena_bytes.as_int().value() / (10'000 * sizeof(float)), 2);
 }
 
 /// Long enough to be shared among threads, and not a whole number of vectors.

@@ -119,7 +119,7 @@ void bind_dispatcher(nb::module_& module) {
           "_variants", [](const Dispatcher& self) { return self.variants; },
           [](Dispatcher& self, nb::tuple variants) {
             for (const nb::handle item : variants) {
-              Variant& variant = nb::cast<Variant&>(item);
+              auto& variant = nb::cast<Variant&>(item);
               if (variant.last_use == 0) variant.last_use = ++self.clock;
             }
             std::swap(self.variants, variants);
