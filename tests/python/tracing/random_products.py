@@ -18,8 +18,8 @@ TINY = [0, 1, 1, 2, 3, 4, 5]
 EDGES = [size + offset for size in (6, 8, 12, 16, 24, 32, 48, 64, 96) for offset in (-1, 0, 1)]
 LARGE = [100, 127, 128, 129, 144, 191, 192, 193, 250, 256, 257, 288, 300]
 LONG = [511, 768, 1031, 2049, 5000]
-#: Results stay below this, so that float32 holds them and their partial sums exactly.
-MAX_MAGNITUDE = 2**16
+#: Within these, float32 holds results and their partial sums exactly.
+MAX_OPERAND, MAX_RESULT = 16, 2**16
 
 #: A product of the operands X, Y and Z, and a letter for the size of each of their axes.
 PRODUCTS = [
@@ -38,8 +38,8 @@ PRODUCTS = [
     ("np.tensordot(X, Y, ((0, 2), (2, 0)))", "bmk knb"),
     ("np.einsum('mbk,nbk->bmn', X, Y, optimize=True)", "mbk nbk"),
     ("np.einsum('mkb,knb->mnb', X, Y, optimize=True)", "mkb knb"),
-    ("np.einsum('mk,k,kn->nm', X, Y, Z, optimize=True)", "mk k kn"),
-    ("np.einsum('mk,kn,nb', X, Y, Z, optimize=True)", "mk kn nb"),
+    ("np.einsum('mk,k,kn->nm', X, Y, Z)", "mk k kn"),
+    ("np.einsum('mk,kn,nb', X, Y, Z)", "mk kn nb"),
     ("(X[:, :, None] * Y).sum(1)", "mk kn"),
     ("(X[:, None] * Y * Z).sum(-1)", "mk nk k"),
     ("np.square(X[:, None] - Y).sum(-1)", "mk nk"),
@@ -59,7 +59,7 @@ PRODUCERS = (
 EPILOGUES = (
     "np.maximum(X, 0) ; X * s ; X + np.arange(X.shape[-1], dtype=np.int16) ; X - X[::-1] ; "
     "X.sum(-1) ; X.sum(0) ; X.clip(-9, 9).sum() ; X.max(-1) ; X.argmin(-1) ; X.T.copy() ; "
-    "X - X.max(-1, keepdims=True) ; X.reshape(-1)[1:] ; X[..., 1::2] + 1 ; X > 0 ; "
+    "X - X.max(-1, keepdims=True) ; X.flatten()[1:] ; X[..., 1::2] + 1 ; X > 0 ; "
     "X[..., 1:] - X[..., :-1] ; X.astype(np.float64) ; np.pad(X, 1) ; np.tril(X[:, :])"
 ).split(" ; ")
 COMMON_DTYPES = [*DTYPES, *map(np.dtype, ["float32"] * 20 + ["float64", "float16", "int8"] * 4)]
@@ -110,6 +110,15 @@ def _program(draw, seed, formula, inputs, calls):
     return program
 
 
+def _is_small(array, limit):
+    """Whether the finite numbers are multiples of a power of two, and within `limit`."""
+    if array.dtype.kind == "c":  # Which part an infinity makes NaN depends on the order.
+        parts = np.stack([array.real, array.imag])
+        return np.isfinite(parts).all() and _is_small(parts, limit)
+    numbers = np.abs(array[np.isfinite(array)].astype(float))
+    return (numbers <= limit).all() and not (numbers * 128 % 1).any()
+
+
 def _is_exact(program):
     """Whether NumPy accepts the program, and no step of it can round."""
     for call in range(len(program.calls)):
@@ -117,17 +126,11 @@ def _is_exact(program):
             state = program.run(call)
         except (ValueError, TypeError, IndexError, OverflowError):
             return False
+        if not is_inexact(state["y0"].dtype):
+            continue
         for name in filter(re.compile(r"[abc]$|y\d").match, state):
-            value = state[name]
-            if value.dtype.kind == "c" and not np.isfinite(value).all():
-                return False  # Which part becomes NaN depends on the order.
-            if is_inexact(value.dtype) and (abs(value[np.isfinite(value)]) > MAX_MAGNITUDE).any():
+            if not _is_small(state[name], MAX_OPERAND if name in "abc" else MAX_RESULT):
                 return False
-        operands = [state[name] for name in "abc" if name in state]
-        if is_inexact(state["y0"].dtype) and any(
-            (abs(x[np.isfinite(x)] * 1.0) > 16).any() for x in operands
-        ):
-            return False
     return True
 
 
@@ -143,8 +146,9 @@ def _first_exact(seed, attempt):
 def _product(draw):
     formula, axes = draw.choice(PRODUCTS)
     shapes = [[int(c) if c.isdigit() else c for c in each] for each in axes.split()]
-    inputs = _inputs(draw, shapes, may_blemish="Z, optimize" not in formula)
-    has_blas = "None" not in formula and "dot" not in formula and is_inexact(inputs[0].dtype)
+    # With an infinity among three factors, the order of the products decides on NaN.
+    inputs = _inputs(draw, shapes, may_blemish="Y, Z" not in formula)
+    has_blas = not re.search("None|dot|Y, Z", formula) and is_inexact(inputs[0].dtype)
     limit = 3e7 if has_blas else 4e6
 
     def sizes():
