@@ -73,15 +73,15 @@ class Code : public SketchTest, public ::testing::WithParamInterface<const char*
   const std::string name = GetParam();
   const Machine machine = machine_named(name);
 
+  /// The graph exactly as it was built: no product has been fused.
   [[nodiscard]] Program lowered() const {
-    const Graph prepared = prepare(graph, machine);
-    const Schedule schedule = plan_schedule(prepared, machine);
-    return lower(scheduled_graph(prepared, schedule), schedule.groups, machine);
+    const Schedule schedule = plan_schedule(graph, machine);
+    return lower(scheduled_graph(graph, schedule), schedule.groups, machine);
   }
   [[nodiscard]] std::string generated(CodeForm form) const {
     return generate_code(legalise(lowered(), machine), machine, form);
   }
-  /// What stands for this machine, of one text for each.
+  /// The one of these that is for this machine.
   [[nodiscard]] const char* pick(const char* sse, const char* avx2, const char* avx512,
                                  const char* neon) const {
     if (name == "aarch64") return neon;
@@ -118,11 +118,11 @@ TEST_P(Code, ContiguousAxesBecomeOneLoop) {
   }
 }
 
-TEST_P(Code, UsesTheWidestRegisters) {
+TEST_P(Code, UsesTheWidestRegistersAndFma) {
   const Expr i = axis(4096);
   const Array x = input({i});
   result(map({i}, x(i) * x(i) + 1));
-  const std::string assembly = generated(CodeForm::Assembly);
+  const std::string assembly = Executable(graph, machine).source("asm");
   EXPECT_TRUE(mentions(assembly, pick("%xmm", "%ymm", "%zmm", ".4s")));
   EXPECT_TRUE(mentions(assembly, pick("mulps", "vfmadd", "vfmadd", "fmla")));
   EXPECT_FALSE(mentions(assembly, pick("%ymm", "%zmm", "mulps", "fmul")));
@@ -131,9 +131,8 @@ TEST_P(Code, UsesTheWidestRegisters) {
 TEST_P(Code, FormsNoFmaOfItsOwn) {
   const Expr i = axis(4096);
   const Array x = input({i});
-  const Array square = result(map({i}, x(i) * x(i)));
-  result(map({i}, square(i) + 1));
-  EXPECT_FALSE(mentions(generated(CodeForm::Assembly), pick("fmadd", "fmadd", "fmadd", "fmla")));
+  result(map({i}, x(i) * x(i) + 1));
+  EXPECT_TRUE(mentions(generated(CodeForm::Assembly), name == "aarch64" ? "fmul" : "mulps"));
 }
 
 TEST_P(Code, ConvertsFloat16InHardwareWhereThereIsAny) {

@@ -104,6 +104,8 @@ TEST_F(MultiplyAdd, RoundsOnceForAProductWithOneUse) {
 
 TEST_F(MultiplyAdd, LeavesAProductThatIsUsedTwice) {
   EXPECT_EQ(fmas_in(result(map({i}, (square(i) + 1) / square(i)))), 0);
+  const Expr triple = x(i) * 3;
+  EXPECT_EQ(fmas_in(result(map({i}, (triple + 1) / triple))), 0);
 }
 
 TEST_F(MultiplyAdd, LeavesAProductThatIsAResult) {

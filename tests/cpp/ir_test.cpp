@@ -1,6 +1,7 @@
-// Expressions: interning, the index simplifier, the prover, and that no rewrite changes a value.
+// Scalars, interning, the index simplifier, the prover, and that no rewrite changes a value.
 #include <array>
 #include <cmath>
+#include <limits>
 
 #include "ir/prove.h"
 #include "ir/tape.h"
@@ -11,6 +12,44 @@ namespace opsmith::testing {
 namespace {
 
 using enum DType;
+
+std::int64_t on_integers(Op op, DType dtype, std::int64_t a, std::int64_t b) {
+  return apply({op, dtype, dtype}, {a}, {b}).bits;
+}
+
+TEST(Scalar, DivisionRoundsDownAndNeverTraps) {
+  constexpr std::int64_t kLowest = std::numeric_limits<std::int64_t>::min();
+  EXPECT_EQ(on_integers(Op::FloorDiv, I32, -7, 2), -4);
+  EXPECT_EQ(on_integers(Op::Mod, I32, 7, -2), -1);
+  EXPECT_EQ(on_integers(Op::FloorDiv, I32, 7, 0), 0);
+  EXPECT_EQ(on_integers(Op::FloorDiv, I64, kLowest, -1), kLowest);
+  EXPECT_EQ(on_integers(Op::FloorDiv, U64, -1, 2), ~kLowest);
+}
+
+TEST(Scalar, ShiftsPastTheWidthLoseEveryBit) {
+  EXPECT_EQ(on_integers(Op::Shl, I8, 1, 7), -128);
+  EXPECT_EQ(on_integers(Op::Shl, I8, 1, 8), 0);
+  EXPECT_EQ(on_integers(Op::Shr, I8, -5, -1), -1);
+  EXPECT_EQ(on_integers(Op::Shr, U64, -1, 64), 0);
+}
+
+TEST(Scalar, Float16RoundsToEvenOnce) {
+  EXPECT_EQ(round_to(F16, 2049), 2048);
+  EXPECT_EQ(round_to(F16, 2049 + 1e-9), 2050);
+  EXPECT_EQ(round_to(F16, 65519), 65504);
+  EXPECT_TRUE(std::isinf(round_to(F16, 65520)));
+  EXPECT_EQ(round_to(F16, 0x1.8p-25), 0x1p-24);
+}
+
+TEST(Scalar, EveryFloat16SurvivesALoadAndAStore) {
+  for (int pattern = 0; pattern < 1 << 16; ++pattern) {
+    const auto bits = static_cast<std::uint16_t>(pattern);
+    const Scalar value = load_scalar(F16, &bits);
+    std::uint16_t stored = 0;
+    store_scalar(F16, value, &stored);
+    ASSERT_EQ(stored, std::isnan(value.real()) ? (bits & 0x8000) | 0x7e00 : bits);
+  }
+}
 
 class Expressions : public SketchTest {
  protected:
@@ -100,6 +139,8 @@ TEST_F(Indices, Int64ArithmeticIsSimplifiedOnlyWhereItCannotWrap) {
   EXPECT_EQ(floor_div(cast(I64, lane) * 4, 4), cast(I64, lane));
   const Expr any = builder.scalar("any", I64);
   EXPECT_NE(floor_div(any * 4, 4), any);
+  EXPECT_EQ((cast(I64, n) * (1 << 10)).arg(0).dtype(), Index);
+  EXPECT_EQ((cast(I64, n) * (1 << 30)).arg(0).dtype(), I64);
 }
 
 TEST_F(Indices, ProofsFindWhatIsInRange) {
