@@ -139,7 +139,7 @@ formula("divmod", "iuf")(lambda a, b: (a // b, a % b))
 formula("fmod", "u")(lambda a, b: a % b)
 formula("reciprocal", "iu")(lambda x: (1.0 / x).astype(x.dtype))
 formula("expit", "f")(lambda x: 1 / (1 + xp.exp(-x)))
-formula("log_expit", "f")(lambda x: -_logaddexp(xp.zeros_like(x), -x))
+formula("log_expit", "f")(lambda x: -xp.logaddexp(0, -x))
 formula("logit", "f")(
     lambda p: xp.where(abs(p - 0.5) < 0.25, 2 * xp.arctanh(2 * p - 1), xp.log(p / (1 - p)))
 )

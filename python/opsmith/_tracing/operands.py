@@ -153,12 +153,17 @@ def _gather_items(items: Sequence[Traced], dtype: DType | None) -> Array:
     return join(rows, 0, common)
 
 
+#: One formula that chooses among hundreds of pieces is slow both to compile and to run.
+_JOINED_AT_ONCE = 32
+
+
 def join(arrays: Sequence[Array], axis: int, dtype: DType) -> Array:
     """Concatenates arrays that are known to fit together."""
     starts: list[Size] = [0]
     for array in arrays:
         starts.append(starts[-1] + array.shape[axis])
-    shape = (*arrays[0].shape[:axis], starts[-1], *arrays[0].shape[axis + 1 :])
+    shape = replaced(arrays[0].shape, axis, starts[-1])
+    layout = stages.elementwise_layout(shape, arrays)
 
     def element(index: stages.Position, first: int = 0, end: int = len(arrays)) -> Value:
         if end - first == 1:
@@ -168,7 +173,19 @@ def join(arrays: Sequence[Array], axis: int, dtype: DType) -> Array:
         is_before = compare("lt", index[axis], lowered(starts[middle]))
         return stages.choose(is_before, element(index, first, middle), element(index, middle, end))
 
-    return stages.tabulate(shape, dtype, element, arrays, stages.elementwise_layout(shape, arrays))
+    if len(arrays) <= 2 * _JOINED_AT_ONCE or stages.free_in(arrays):
+        return stages.tabulate(shape, dtype, element, arrays, layout)
+    result = stages.tabulate(shape, dtype, lambda _: dtypes.constant(dtype, 0), (), layout)
+    for first in range(0, len(arrays), _JOINED_AT_ONCE):
+        _place(result, join(arrays[first : first + _JOINED_AT_ONCE], axis, dtype), axis, starts[first])
+    return result
+
+
+def _place(target: Array, piece: Array, axis: int, start: Size) -> None:
+    def position(index: stages.Position) -> stages.Position:
+        return replaced(index, axis, index[axis] + lowered(start))
+
+    stages.scatter(target, piece.shape, position, piece.at, "replace", [piece])
 
 
 def cast(array: Array, dtype: DType) -> Array:

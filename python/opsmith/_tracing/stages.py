@@ -257,7 +257,7 @@ def scatter(
     operands: Sequence[Array],
     mask: Array | None = None,
 ) -> None:
-    """Combines `element(i)` into `target[position(i)]` for each `i` where `mask` holds, in order."""
+    """Combines `element(i)` into `target[position(i)]` in order, wherever `mask` holds."""
     check_writable(target, operands)
     graph, index = active().graph, _axes(domain)
     places = target.view_map.locate(position(index))
