@@ -7,7 +7,7 @@ kernel, built, cache, verify
     The public objects, and their caches of variants.
 specialise
     Traces one call, again if its arrays turn out to overlap or its sizes cannot stay symbolic.
-rebinding, stand_ins
+rebinding, stand_ins, admission
     The copy of the function that the trace runs, and a guard for all that it reaches.
 inputs, numbers, history, overlap
     Which tracer stands for each array and number.

@@ -12,8 +12,9 @@ import builtins
 import contextlib
 import enum
 import functools
+import operator
 import os
-import sys
+import weakref
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
@@ -22,6 +23,7 @@ from types import (
     CellType,
     FunctionType,
     MethodType,
+    MethodWrapperType,
     ModuleType,
     SimpleNamespace,
 )
@@ -30,22 +32,17 @@ from typing import Any
 import numpy as np
 
 from .._core import Dispatcher, Fetch, LeafKind, Recording
-from .._tracing import Tracer, twin
+from .._tracing import twin
 from . import stand_ins, trees
-from .foreign import RefusedError, adopt
+from .admission import OPAQUE_PACKAGES, check_unchanging, check_usable, is_library, is_user_function
+from .foreign import RefusedError
 from .inputs import Inputs
-from .spec import Spec
 from .stand_ins import Captured, CapturedClass, side_effect
 
 #: Set while a function is traced; a kernel that is called then is inlined.
 active: ContextVar[Rebinder | None] = ContextVar("opsmith_rebinder", default=None)
 
-#: Packages whose code and objects are used as they are.
-_OPAQUE_PACKAGES = frozenset(
-    {"numpy", "scipy", "ml_dtypes", "opsmith", "akg", "jax", "logging", "_io"}
-)
-_STANDARD_LIBRARY = os.path.dirname(os.__file__)
-_RANDOM_MODULES = ("numpy.random", "random", "_random", "secrets")
+_DICT_VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()))
 _MISSING = object()
 
 
@@ -58,34 +55,6 @@ def activated(rebinder: Rebinder | None) -> Iterator[None]:
         active.reset(token)
 
 
-def _is_within(module: str, package: str) -> bool:
-    return module == package or module.startswith(package + ".")
-
-
-@functools.lru_cache(maxsize=1024)
-def is_library(module: str) -> bool:
-    """Whether a module's code is run as it is, rather than copied and rebound."""
-    package = module.partition(".")[0]
-    if package in sys.stdlib_module_names:  # unless a file of the user's has taken the name
-        file = getattr(sys.modules.get(package), "__file__", None)
-        return file is None or file.startswith(_STANDARD_LIBRARY)
-    return package in _OPAQUE_PACKAGES | {"torch"} and not _is_within(module, "opsmith.ops")
-
-
-def is_user_function(value: object) -> bool:
-    if not isinstance(value, FunctionType):
-        return False
-    module = str(value.__globals__.get("__name__"))
-    return not is_library(module) and not module.startswith("namedtuple_")
-
-
-def _is_random(value: Any) -> bool:
-    if isinstance(value, MethodType | BuiltinFunctionType) and value.__self__ is not None:
-        value = value.__self__
-    module = value.__name__ if isinstance(value, ModuleType) else type(value).__module__
-    return any(_is_within(str(module), name) for name in _RANDOM_MODULES) and is_library(module)
-
-
 def _has_attributes(value: object) -> bool:
     """Whether an object is known by its attributes, rather than by its value."""
     cls = type(value)
@@ -93,7 +62,7 @@ def _has_attributes(value: object) -> bool:
         return True
     if isinstance(value, enum.Enum | int | float | str | bytes | Dispatcher):
         return False
-    if str(cls.__module__).partition(".")[0] in _OPAQUE_PACKAGES:
+    if str(cls.__module__).partition(".")[0] in OPAQUE_PACKAGES:
         return False
     return hasattr(value, "__dict__") or not is_library(str(cls.__module__))
 
@@ -151,7 +120,7 @@ class Rebinder:
         self._rebound: dict[int, Any] = {}
         self._globals: dict[int, _Globals] = {}
         self._class_members: dict[tuple[type, str, str], Any] = {}
-        self._named_tuple_types: dict[type, type] = {}
+        self._rebound_subclasses: dict[type, type] = {}
         self._names: Counter[str] = Counter()
         #: Name, holder, its state, and its items, kept so that their ids are not reused.
         self._mutables: list[tuple[str, Any, list[int], Any]] = []
@@ -208,13 +177,13 @@ class Rebinder:
         is_statement = len(args) == 5 and not isinstance(args[3], list)
         return self.root(module) if is_statement else module
 
-    def named_tuple_type(self, cls: type) -> type:
+    def rebound_subclass(self, cls: type) -> type:
         """The class, or if the user gave it methods, a subclass in which they are rebound."""
 
         def rebound(owner: type, name: str) -> property:
             return property(lambda instance: stand_ins.class_member(self, owner, name, instance))
 
-        if cls not in self._named_tuple_types:
+        if cls not in self._rebound_subclasses:
             members = {
                 name: rebound(owner, name)
                 for owner in reversed(cls.__mro__)
@@ -222,8 +191,10 @@ class Rebinder:
                 if isinstance(raw, property) or is_user_function(raw)
             }
             namespace = {**members, "__slots__": (), "_stands_for": cls}
-            self._named_tuple_types[cls] = type(cls.__name__, (cls,), namespace) if members else cls
-        return self._named_tuple_types[cls]
+            self._rebound_subclasses[cls] = (
+                type(cls.__name__, (cls,), namespace) if members else cls
+            )
+        return self._rebound_subclasses[cls]
 
     def check_side_effects(self) -> None:
         """Refuses changes to Python objects, which only the copies have seen."""
@@ -246,7 +217,7 @@ class Rebinder:
 
     def _branch(self, branch: Any, items: list[Any], name: str) -> Any:
         if hasattr(branch, "_fields"):
-            return tuple.__new__(self.named_tuple_type(type(branch)), items)
+            return tuple.__new__(self.rebound_subclass(type(branch)), items)
         copy = trees.rebuild(branch, items)
         if not isinstance(copy, tuple):
             self._mutables.append((name, copy, _state(copy), items))
@@ -275,11 +246,14 @@ class Rebinder:
         return self._rebound[id(value)]
 
     def _object(self, value: Any, leaf: int, name: str, kind: LeafKind) -> Any:
-        self._check_usable(value)
+        check_usable(value)
         if value is super:
             return functools.partial(stand_ins.Super, self)
         if value is type:
             return stand_ins.TypeOf(self, twin(type))
+        if value is os.getenv:
+            environment = self.root(os).environ
+            return lambda key, default=None: environment.get(key, default)
         if isinstance(value, FunctionType) and twin(value) is value:
             return self._function(value, leaf, name)
         if (rebuilt := self._callable(value, leaf, name)) is not None:
@@ -288,42 +262,27 @@ class Rebinder:
             is_plain = is_library(value.__module__) or issubclass(value, BaseException | enum.Enum)
             return twin(value) if is_plain else CapturedClass(self, value, leaf, name).stand_in
         if isinstance(value, ModuleType):
-            if is_library(value.__name__):
+            if is_library(value.__name__) and value is not os:  # For its environment.
                 return twin(value)
             return Captured(self, value, leaf, name).stand_in
         if isinstance(value, set | bytearray | array.array | memoryview):
             return self._snapshot(value, leaf, name)
+        if isinstance(value, ContextVar):
+            return SimpleNamespace(get=functools.partial(self._context_value, leaf, name))
+        if isinstance(value, _DICT_VIEWS):
+            return self.follow(Fetch.APPLY, leaf, list, name)
         if kind is LeafKind.OBJECT:
             if twin(value) is value and _has_attributes(value):
                 return Captured(self, value, leaf, name).stand_in
+            check_unchanging(value)
             self.pin(leaf, name)
         return twin(value)
 
-    @staticmethod
-    def _check_usable(value: Any) -> None:
-        if isinstance(value, Tracer):
-            raise RefusedError(
-                "a traced value that has outlived its kernel", "return it from the kernel instead"
-            )
-        if isinstance(value, Spec):
-            raise RefusedError("a spec, which has no data", "give specs to the kernel's build()")
-        if _is_random(value):
-            raise RefusedError(
-                "a source of random numbers, which a kernel would draw once and repeat for ever",
-                "draw the numbers outside the kernel and pass them in",
-                NotImplementedError,
-            )
-        if hasattr(type(value), "__dlpack__"):
-            adopt(value)
-        if isinstance(value, np.generic) and not isinstance(value, str):
-            raise RefusedError(f"a scalar of dtype {value.dtype}", "convert it to an ordinary type")
-        if getattr(type(value), "__array_ufunc__", None) is not None:
-            raise RefusedError(
-                f"a {type(value).__name__}, which has its own rules for NumPy's functions",
-                "convert it with np.asarray() outside the kernel",
-            )
-        if isinstance(value, Iterator) and not hasattr(value, "write"):
-            raise RefusedError("an iterator, which a trace would use up", "pass a list or a tuple")
+    def _context_value(self, leaf: int, name: str, default: Any = _MISSING) -> Any:
+        if default is _MISSING:
+            return self.follow(Fetch.APPLY, leaf, ContextVar.get, name)
+        found = self.follow(Fetch.APPLY, leaf, operator.methodcaller("get", ...), name)
+        return default if found is ... else found
 
     def _snapshot(self, value: Any, leaf: int, name: str) -> Any:
         """A container that can change without becoming unequal to itself."""
@@ -344,11 +303,17 @@ class Rebinder:
             return functools.partial(part("func"), *args, **keywords)
         if isinstance(value, functools._lru_cache_wrapper):
             return functools.cache(part("__wrapped__"))
-        if isinstance(value, BuiltinFunctionType) and isinstance(
-            value.__self__, np.ndarray | list | dict
+        if isinstance(value, BuiltinFunctionType | MethodWrapperType) and isinstance(
+            value.__self__, np.ndarray | list | dict | set | ContextVar
         ):
             method: Callable[..., Any] = getattr(part("__self__"), value.__name__)
             return method
+        if isinstance(value, weakref.ref):
+            return lambda: self.follow(Fetch.APPLY, leaf, operator.call, name)
+        if isinstance(value, np.vectorize):
+            options = {each: part(each) for each in ("otypes", "excluded", "signature")}
+            vectorized: Callable[..., Any] = twin(np.vectorize)(part("pyfunc"), **options)
+            return vectorized
         return None
 
     def _function(self, function: FunctionType, leaf: int, name: str) -> FunctionType:

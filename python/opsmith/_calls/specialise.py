@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from .._core import Graph, Recording
-from .._tracing import Trace, error
+from .._tracing import Trace, error, refusals_enforced
 from . import rebinding, results
 from .history import Key, Track
 from .inputs import Inputs
@@ -121,7 +121,7 @@ def specialise(function: Function, call: Call, policy: Policy) -> Specialisation
 
 
 def _run(function: Function, call: Call, rebinder: rebinding.Rebinder) -> results.Returned:
-    with contextlib.closing(rebinder), rebinding.activated(rebinder):
+    with contextlib.closing(rebinder), rebinding.activated(rebinder), refusals_enforced():
         values = [rebinder.argument(*named) for named in function.named_arguments(call)]
         result = function.run_traced(rebinder, call.with_values(values))
         rebinder.check_side_effects()

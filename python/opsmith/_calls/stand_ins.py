@@ -6,14 +6,15 @@ A stand-in fetches each attribute when it is first wanted, under a guard, and re
 from __future__ import annotations
 
 import sys
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable
 from functools import cached_property, lru_cache
 from types import FunctionType, MappingProxyType, MethodType
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from .._core import Fetch, is_branch
-from .._tracing import error
+from .._tracing import refusal
+from .admission import is_user_function
 from .foreign import RefusedError
 
 if TYPE_CHECKING:
@@ -22,7 +23,8 @@ if TYPE_CHECKING:
 _ARITHMETIC = "add sub mul matmul truediv floordiv mod divmod pow lshift rshift and or xor"
 _OTHERS = (
     "call getitem setitem delitem len iter next reversed contains enter exit bool index int float "
-    "complex neg pos abs invert round lt le gt ge eq ne hash str repr format array"
+    "complex neg pos abs invert round lt le gt ge eq ne hash str repr format array copy "
+    "dataclass_fields"
 )
 #: Python looks these up on an object's type, so `__getattribute__` never sees them.
 _SPECIAL_METHODS = [
@@ -33,7 +35,7 @@ CONTAINERS = (dict, MappingProxyType, list, tuple, deque)
 
 
 def side_effect(name: str) -> NotImplementedError:
-    return error(
+    return refusal(
         NotImplementedError,
         f"the kernel changes '{name}', which would happen while it is traced and at no later call",
         "update arrays in place, as in a[...] = value, or return the new value",
@@ -54,6 +56,8 @@ class StandIn:
 
     def __getattribute__(self, name: str) -> Any:
         subject = subject_of(self)
+        if name == "__reduce_ex__":
+            return subject.reduce
         if name != "__class__":
             return subject.get(name)
         # isinstance and super ask too, and need the real class.
@@ -103,6 +107,15 @@ class Subject:
     def special(self, name: str) -> Any:
         return self.get(name)
 
+    def reduce(self, protocol: int) -> tuple[Any, ...]:
+        """Tells the `copy` module how to make a copy that is as closely guarded as this is."""
+        custom = "__new__ __slots__ __reduce__ __reduce_ex__ __getstate__ __setstate__".split()
+        is_plain = all(_owner(self.cls.__mro__, name) in (None, object) for name in custom)
+        if not is_plain:
+            cause = f"copying '{self.name}' is not supported in a kernel"
+            raise refusal(NotImplementedError, cause, "copy the arrays that it holds instead")
+        return lambda: Local(self.rebinder, self.cls, self.name).stand_in, (), self.get("__dict__")
+
     def member(self, owner: type, name: str) -> Any:
         return class_member(self.rebinder, owner, name, self.stand_in)
 
@@ -122,6 +135,8 @@ def class_member(rebinder: Rebinder, owner: type, name: str, instance: Any) -> A
         return MethodType(rebinder.attribute_of(owner, name), instance)
     if isinstance(raw, staticmethod) or not hasattr(raw, "__get__"):
         return rebinder.attribute_of(owner, name)
+    if is_user_function(type(raw).__get__):
+        return rebinder.root(raw).__get__(instance, rebinder.root(owner))
     return raw.__get__(instance, owner)
 
 
@@ -142,7 +157,8 @@ class Captured(Subject):
             if owner is not None and isinstance(vars(owner)[name], property):
                 return self.member(owner, name)
             if owner is not None and owner is not object and self._is_container_method(owner, name):
-                return getattr(self._items(), name)
+                has_default = name == "__getitem__" and hasattr(self.cls, "__missing__")
+                return self._item_or_default if has_default else getattr(self._items(), name)
             self._known[name] = self.attribute(name)
         return self._known[name]
 
@@ -174,6 +190,15 @@ class Captured(Subject):
             self._contents = self.rebinder.follow(Fetch.APPLY, self.leaf, plain, self.name)
         return self._contents
 
+    def _item_or_default(self, key: Any) -> Any:
+        if key in self._items():
+            return self._items()[key]
+        if not isinstance(self.value, defaultdict):
+            return self.attribute("__missing__")(key)
+        if self.value.default_factory is None:
+            raise KeyError(key)
+        raise side_effect(self.name)  # It would gain the key.
+
 
 class CapturedClass(Captured):
     def __init__(self, rebinder: Rebinder, value: type, leaf: int, name: str) -> None:
@@ -187,10 +212,15 @@ class CapturedClass(Captured):
 
     def _instantiate(self, *args: Any, **kwargs: Any) -> Any:
         cls = self.value
-        if issubclass(cls, tuple):
-            return self.rebinder.named_tuple_type(cls)(*args, **kwargs)
-        if cls.__new__ is not object.__new__ or _owner(self.cls.__mro__, "__call__") is not type:
-            return cls(*args, **kwargs)
+        has_metaclass_call = _owner(self.cls.__mro__, "__call__") is not type
+        if has_metaclass_call or (is_user_function(cls.__new__) and not issubclass(cls, tuple)):
+            raise refusal(
+                NotImplementedError,
+                f"'{self.name}' makes its instances in its own way, which a trace cannot follow",
+                "make the instance outside the kernel",
+            )
+        if cls.__new__ is not object.__new__:  # It extends a built-in type.
+            return self.rebinder.rebound_subclass(cls)(*args, **kwargs)
         instance = Local(self.rebinder, cls, cls.__name__)
         instance.get("__init__")(*args, **kwargs)
         return instance.stand_in
@@ -270,15 +300,15 @@ class TypeOf:
         return isinstance(real(value), type)
 
 
-def refusal_error(name: str, refusal: RefusedError) -> Exception:
-    return error(refusal.kind, f"'{name}' is {refusal.description}", refusal.remedy)
+def refusal_error(name: str, reason: RefusedError) -> Exception:
+    return refusal(reason.kind, f"'{name}' is {reason.description}", reason.remedy)
 
 
-def unusable(name: str, refusal: RefusedError) -> Any:
+def unusable(name: str, reason: RefusedError) -> Any:
     """Raises when it is used, so that a kernel may capture what it does not use."""
 
     def refuse(*_: object, **__: object) -> NoReturn:
-        raise refusal_error(name, refusal)
+        raise refusal_error(name, reason)
 
     methods = [method for method in _SPECIAL_METHODS if method not in ("__repr__", "__array__")]
     return type(name, (), dict.fromkeys([*methods, "__getattr__"], refuse))()

@@ -1,12 +1,19 @@
 """Whatever a function reaches besides its arguments may change, and nothing goes stale."""
 
 import collections
+import contextvars
+import copy
 import dataclasses
+import datetime
 import functools
 import math
+import os
+import pathlib
 import random
 import sys
+import time
 import types
+import weakref
 from typing import NamedTuple
 
 import numpy as np
@@ -296,6 +303,95 @@ def test_what_is_captured_and_not_used_may_be_anything():
 def test_random_numbers_are_refused(draw):
     with pytest.raises((NotImplementedError, TypeError), match=r"(?s)random.*hint"):
         om.kernel(lambda x: x + draw())(X)
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda: time.time(),
+        time.perf_counter,
+        datetime.datetime.now,
+        lambda: os.urandom(1),
+        lambda: open(__file__),  # noqa: SIM115
+        pathlib.Path(__file__).read_text,
+    ],
+)
+def test_clocks_and_files_are_refused(read):
+    with pytest.raises(NotImplementedError, match=r"(?s)only once.*hint"):
+        om.kernel(lambda x: x + bool(read()))(X)
+
+
+@pytest.mark.parametrize(
+    "holder",
+    [np.poly1d([1, 2]), np.polynomial.Polynomial([1, 2]), np.frompyfunc(lambda x: SCALE, 1, 1)],
+)
+def test_library_objects_with_hidden_state_are_refused(holder):
+    with pytest.raises((NotImplementedError, TypeError), match=r"(?s)'holder' is.*hint"):
+        om.kernel(lambda x: x + holder(2.0))(X)
+
+
+def test_the_environment(monkeypatch):
+    monkeypatch.setenv("GAIN", "2")
+    monkeypatch.delenv("BIAS", raising=False)
+    follows(
+        lambda x: x * float(os.environ["GAIN"]) + float(os.getenv("BIAS", "0")),
+        lambda: monkeypatch.setenv("GAIN", "3"),
+        lambda: monkeypatch.setenv("BIAS", "1"),
+    )
+
+
+def test_state_behind_the_standard_librarys_objects(assign):
+    gain, bias = contextvars.ContextVar("gain", default=2), contextvars.ContextVar("bias")
+    layer, table, seen, counts = Layer(X), {"a": 1}, set(), collections.Counter()
+    reference, values, was_seen = weakref.ref(layer), table.values(), seen.__contains__
+
+    def function(x):
+        y = x * gain.get() + bias.get(0) + reference().weights
+        return y + sum(values) + was_seen(1) + counts["a"]
+
+    follows(
+        function,
+        lambda: gain.set(3),
+        lambda: bias.set(1),
+        assign(layer, "weights", -X),
+        lambda: table.update(b=2),
+        lambda: seen.add(1),
+        lambda: counts.update("a"),
+    )
+
+
+def test_copies_of_objects(assign):
+    @dataclasses.dataclass
+    class Options:
+        gain: float
+        bias: object
+
+    options = Options(2.0, X)
+
+    def function(x):
+        deep = copy.deepcopy(options)
+        deep.bias += x
+        replaced = dataclasses.replace(options, bias=x)
+        return copy.copy(options).gain * deep.bias + dataclasses.asdict(replaced)["gain"]
+
+    follows(function, assign(options, "gain", 3.0), assign(options, "bias", -X))
+
+
+def test_vectorized_helpers_descriptors_and_subclasses_of_builtins(assign):
+    class Current:
+        def __get__(self, instance, owner):
+            return SCALE
+
+    class Holder:
+        scale = Current()
+
+    class Terms(list):
+        def total(self):
+            return sum(self) * SCALE
+
+    vectorized = np.vectorize(lambda x: math.exp(x) * SCALE)
+    for function in (vectorized, lambda x: x * Holder().scale, lambda x: Terms([x, 1]).total()):
+        follows(function, assign(THIS, "SCALE", SCALE + 1))
 
 
 def test_an_array_that_arrives_unguarded_is_refused():
