@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from opsmith._tracing import dispatch, methods, twins
+from opsmith._tracing import dispatch, methods, selection, twins
 
 PAGE = Path(__file__).parents[1] / "docs" / "numpy.md"
 MARKER = "<!-- tools/numpy_docs.py writes everything below this line. -->\n"
@@ -41,6 +41,11 @@ def public_names() -> dict[object, list[str]]:
     return names
 
 
+def named_in(prefix: str) -> set[str]:
+    names = dispatch.NAMED_FUNCTIONS
+    return {name.removeprefix(prefix) for name in names if name.startswith(prefix)}
+
+
 def section(title: str, names: Iterable[str]) -> str:
     listed = " ".join(f"`{name}`" for name in sorted(set(names)))
     return f"### {title}\n\n{textwrap.fill(listed, 100)}\n"
@@ -52,12 +57,17 @@ def lists() -> str:
     for function, implementation in dispatch.IMPLEMENTATIONS.items():
         groups[TITLES[implementation.__module__.rpartition(".")[2]]] += names[function]
     ufuncs = {name for name in dispatch.UFUNC_NAMES if hasattr(np, name)}
+    of_selections = [name for function in selection.FUNCTIONS for name in names[function]]
     return "\n".join(
         [
             section("Ufuncs", (alias for name in ufuncs for alias in names[getattr(np, name)])),
             *(section(title, group) for title, group in groups.items()),
             section("Methods and attributes", methods.SUPPORTED),
-            section("scipy.special", dispatch.UFUNC_NAMES - ufuncs | {*dispatch.SPECIAL_FUNCTIONS}),
+            section("numpy.fft", named_in("numpy.fft.")),
+            section("numpy.polynomial", named_in("numpy.polynomial.")),
+            section("scipy.special", dispatch.UFUNC_NAMES - ufuncs | named_in("scipy.special.")),
+            section("scipy.stats", named_in("scipy.stats.")),
+            section("Functions of `x[mask]`, besides ufuncs", of_selections),
             section("math", twins.MATH_FORMULAS),
             section("Refused because they sort", dispatch.SORTING),
             section("Refused because the shape depends on the data", dispatch.DATA_DEPENDENT),

@@ -17,6 +17,7 @@ twin
     `BUILTIN_TWINS` has the builtins by name, and `original` undoes `twin`.
 error
     An exception that gives a cause, the user's line (`user_location`) and a remedy.
+    A `refusal` is one that NumPy would not raise; under `refusals_enforced` it cannot be caught.
 compute, axis, sum, max, min, prod, where
     Index notation.
 as_float, widened, narrowed, math_function, lowest
@@ -27,7 +28,7 @@ from . import functions as functions  # Registers what it implements.
 from .array import Array
 from .dtypes import lowest
 from .elementwise import math_function
-from .errors import attributed_to, error, user_location
+from .errors import attributed_to, error, refusal, refusals_enforced, user_location
 from .notation import axis, compute, max, min, prod, sum, where
 from .operands import as_float, narrowed, widened
 from .results import Argument, Constant, Leaf, NewArray, Outcome, Result, ViewOf, finish
@@ -65,6 +66,8 @@ __all__ = [
     "narrowed",
     "original",
     "prod",
+    "refusal",
+    "refusals_enforced",
     "sum",
     "twin",
     "user_location",

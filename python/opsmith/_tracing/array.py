@@ -11,7 +11,7 @@ from .._core import Expr
 from . import dtypes
 from .buffer import CLOSED, Buffer, Concrete, Free
 from .dtypes import DType, Value
-from .errors import UnknownValueError, error, unsupported
+from .errors import UnknownValueError, refusal, unsupported
 from .sizes import Index, Shape, Size, SymbolicInt, hint, is_one, is_static, product
 from .tracer import Tracer
 from .views import ViewMap
@@ -149,7 +149,7 @@ class Array(Tracer):
     def refuse(self, need: str, remedy: str) -> NoReturn:
         what = "an index of compute" if self.free else "array data"
         cause = f"{need} depends on {what}, which is unknown while tracing"
-        raise error(UnknownValueError, cause, remedy)
+        raise refusal(UnknownValueError, cause, remedy)
 
     if TYPE_CHECKING:
         # methods.py adds these and many more.
@@ -175,6 +175,10 @@ class Scalar(Array):
         #: The same value as a size, if it is one.
         self.symbolic_int: SymbolicInt | None = None
 
+    @property
+    def apparent_type(self) -> type:
+        return self.dtype.type
+
     def viewed(self, view_map: ViewMap, *, writable: bool = True) -> Array:
         copy = Buffer(self.dtype, (), self.buffer.held(), free=self.free)
         copy.known = self.buffer.known
@@ -190,8 +194,8 @@ class Number(Scalar):
     __slots__ = ()
 
     @property
-    def python_type(self) -> type:
+    def apparent_type(self) -> type:
         return {"b": bool, "i": int, "f": float, "c": complex}[self.dtype.kind]
 
     def __repr__(self) -> str:
-        return f"<traced {self.python_type.__name__}>"
+        return f"<traced {self.apparent_type.__name__}>"

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, TypeVar
 
@@ -89,25 +90,41 @@ UFUNC_METHODS: dict[str, Function] = {}
 UFUNC_NAMES: set[str] = set()
 
 
-#: The functions of scipy.special that are not ufuncs, by name, as SciPy may not be loaded.
-SPECIAL_FUNCTIONS: dict[str, Function] = {}
+#: The functions of modules that may not be loaded, by `name_of`.
+NAMED_FUNCTIONS: dict[str, Function] = {}
+
+
+def implements_named(*names: str) -> Callable[[F], F]:
+    def register(implementation: F) -> F:
+        NAMED_FUNCTIONS.update(dict.fromkeys(names, implementation))
+        return implementation
+
+    return register
 
 
 def _implementation_by_name(function: Function) -> Function | None:
     ufunc = getattr(function, "__self__", function)
     if not isinstance(ufunc, np.ufunc):
-        is_special = (getattr(function, "__module__", None) or "").startswith("scipy.special")
-        return SPECIAL_FUNCTIONS.get(function.__name__) if is_special else None
+        return NAMED_FUNCTIONS.get(name_of(function))
     if ufunc.__name__ not in UFUNC_NAMES:
         return None
     method = UFUNC_METHODS.get("__call__" if ufunc is function else function.__name__)
     return method and partial(method, ufunc)
 
 
+def is_distribution(value: object) -> bool:
+    """Whether it is one of scipy.stats's own, such as `norm`, and not a frozen one."""
+    stats = sys.modules.get("scipy.stats")
+    is_theirs = stats is not None and type(value).__module__.startswith("scipy.stats")
+    return is_theirs and getattr(stats, str(getattr(value, "name", "")), None) is value
+
+
 def name_of(function: Function) -> str:
     owner = getattr(function, "__self__", None)
     if isinstance(owner, np.ufunc):
         return f"{name_of(owner)}.{function.__name__}"
+    if is_distribution(owner):
+        return f"scipy.stats.{owner.name}.{function.__name__}"  # type: ignore[union-attr]
     module = getattr(function, "__module__", None)
     name: str = getattr(function, "__name__", repr(function))
     return f"{module.partition('._')[0]}.{name}" if module else name
@@ -150,8 +167,10 @@ class _Constants:
             if isinstance(value, Scalar):
                 return elements.item() if isinstance(value, Number) else elements[()]
             return elements
-        # A function that is passed in is the user's, and may capture tracers.
-        if isinstance(value, Tracer) or (callable(value) and not hasattr(value, "__mro__")):
+        # Other collections may hold tracers, and so may a function that the user passes in.
+        is_collection = isinstance(value, Iterable) and not isinstance(value, (str, bytes, range))
+        is_function = callable(value) and not hasattr(value, "__mro__")
+        if isinstance(value, Tracer) or is_collection or is_function:
             raise _Unknown
         return value
 

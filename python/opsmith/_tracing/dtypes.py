@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from .._core import Expr
-from .errors import error
+from .errors import error, refusal
 from .trace import active
 
 DType: TypeAlias = np.dtype[Any]
@@ -32,7 +33,7 @@ _STORAGE = {
 def storage_name(dtype: DType) -> str:
     """The core's type for an element, or for each part of a complex one, in memory."""
     if dtype.name not in _STORAGE or not dtype.isnative:
-        raise error(
+        raise refusal(
             TypeError,
             f"dtype {dtype} is not supported in a kernel",
             "use bool, an integer, or a float or complex type with parts of up to 64 bits, in "
@@ -97,6 +98,10 @@ def out_of_bounds(value: object, dtype: DType) -> OverflowError:
     )
 
 
+def not_real(dtype: DType) -> TypeError:
+    return error(TypeError, f"cannot convert a complex number to {dtype}", "take its .real")
+
+
 def constant(dtype: DType, number: Any) -> Value:
     """A Python number as an element, converted as NumPy would."""
     graph = active().graph
@@ -106,10 +111,12 @@ def constant(dtype: DType, number: Any) -> Value:
     if dtype.kind == "b":
         return (graph.constant(name, bool(number)),)
     if isinstance(number, complex):
-        raise error(TypeError, f"cannot convert a complex number to {dtype}", "take its .real")
+        raise not_real(dtype)
     if dtype.kind in "iu":
         low, high = limits(dtype)
-        if not low <= int(number) <= high:
+        if number != number:
+            raise error(ValueError, f"cannot convert float NaN to {dtype}", "use a float array")
+        if abs(number) == math.inf or not low <= int(number) <= high:
             raise out_of_bounds(number, dtype)
         return (graph.constant(name, int(number)),)
     return (graph.cast(working_name(dtype), graph.constant(name, float(number))),)

@@ -15,7 +15,7 @@ import numpy as np
 
 from .._core import Expr
 from . import dtypes, stages
-from .array import Array
+from .array import Array, Scalar
 from .dispatch import UFUNC_NAMES, F, Function, xp
 from .errors import unsupported
 from .operands import as_array, widened
@@ -270,14 +270,21 @@ def special_exponent(base: Array, exponent: Array, is_special: Callable[[Any], b
     return real
 
 
-@formula("power float_power", "f")
-def _float_power(base: Traced, exponent: Traced) -> Traced:
+@formula("float_power", "f")
+def _exact_power(base: Traced, exponent: Traced) -> Traced:
+    return _float_power(base, exponent, has_root_shortcut=False)
+
+
+@formula("power", "f")
+def _float_power(base: Traced, exponent: Traced, has_root_shortcut: bool = True) -> Traced:
     integers = _MULTIPLIED_WIDE if base.itemsize == 4 else _MULTIPLIED
     number = special_exponent(base, exponent, lambda e: e == 0.5 or e in integers)
     if number is None:
         return math_function("pow", base, exponent)
-    if number == 0.5:
-        return xp.sqrt(base)
+    if number == 0.5:  # NumPy's arrays take the square root, which differs at -inf and -0.0.
+        if has_root_shortcut and not isinstance(base, Scalar):
+            return xp.sqrt(base)
+        return xp.where(base == -math.inf, math.inf, xp.sqrt(base) + 0)
     if number in _MULTIPLIED and (number >= -1 or base.itemsize == 8):
         return repeated_product(base, int(number))
     return repeated_product(base.astype(np.float64), int(number)).astype(base.dtype)

@@ -25,7 +25,9 @@ from .sizes import (
     at_least,
     at_most,
     broadcast_shapes,
+    is_one,
     lowered,
+    same,
 )
 from .stages import Combiner, Position
 from .trace import active
@@ -231,6 +233,20 @@ class Gather:
             found[axis] = checked(array, value, self.view.shape[axis], source_axis)
         return [found[axis] for axis in range(self.view.ndim)]
 
+    def _with_checks(self, value: Value, position: Position, *, is_uniform: bool = False) -> Value:
+        """Keeps the checks of those indices on which the element does not depend."""
+        graph, view = active().graph, self.view
+        for _, axis, _ in self.picks:
+            extent, place = view.shape[axis], graph.index(position[axis])
+            is_ignored = is_uniform or is_one(extent) or same(view.strides[axis], 0)
+            if is_ignored and place.constant is None:
+                # The core keeps the checks in the indices of any stage that is read.
+                witness = graph.map([lowered(extent)], graph.constant("bool", True))
+                is_read = graph.read(witness, [place])
+                cause, remedy = "an index is out of bounds", "check the array's shape"
+                value = tuple(stages.require(is_read, part, cause, remedy) for part in value)
+        return value
+
     def _layout(self) -> Layout:
         """NumPy puts the picked axes outermost in memory."""
         if not self.others:
@@ -246,20 +262,23 @@ class Gather:
 
     def read(self) -> Array:
         view = self.view
-        return stages.tabulate(
-            self.shape,
-            view.dtype,
-            lambda i: view.at(self.position(i)),
-            self.operands,
-            self._layout(),
+        is_uniform = any(
+            isinstance(part, Expr) and part.is_uniform for part in view.buffer.contents
         )
+
+        def element(index: Position) -> Value:
+            position = self.position(index)
+            return self._with_checks(view.at(position), position, is_uniform=is_uniform)
+
+        return stages.tabulate(self.shape, view.dtype, element, self.operands, self._layout())
 
     def write(self, source: Array, combiner: Combiner = "replace") -> None:
         source = stages.fit(source, self.shape)
 
         def element(index: Position) -> Value:
             value = source.broadcast_at(index, self.shape)
-            return dtypes.convert(value, source.dtype, self.view.dtype)
+            value = dtypes.convert(value, source.dtype, self.view.dtype)
+            return self._with_checks(value, self.position(index))
 
         operands = [source, *self.operands]
         stages.scatter(self.view, self.shape, self.position, element, combiner, operands, self.mask)
@@ -275,15 +294,16 @@ def check_mask_shape(view: Array, pick: Pick) -> None:
         )
 
 
-def with_constant_masks_resolved(key: Key) -> Key:
+def with_masks_resolved(key: Key, *, even_unknown: bool) -> Key:
     """Replaces each mask whose elements are known with the positions where it is true."""
     picks: list[Pick] = []
     for pick in key.picks:
-        elements = None
+        resolves = False
         if is_mask(pick.array):
             check_mask_shape(key.view, pick)
-            elements = constant_elements(pick.array) if pick.array.ndim else None
-        if elements is None:
+            is_known = constant_elements(pick.array) is not None
+            resolves = pick.array.ndim > 0 and (is_known or even_unknown)
+        if not resolves:
             picks.append(pick)
         else:
             picks += [

@@ -11,7 +11,7 @@ import numpy as np
 from . import dtypes, layouts, numbers, stages
 from .array import Array, Number, Scalar
 from .dispatch import Function, call, xp
-from .errors import UnknownValueError, error, unsupported
+from .errors import UnknownValueError, data_dependent_shape, error, refusal, unsupported
 from .operands import as_array, is_array_like, weak_type
 from .selection import Selection, get_item, set_item
 from .sizes import SymbolicInt
@@ -150,7 +150,11 @@ def _array_function(_: Tracer, function: Function, types: Any, args: Any, kwargs
 def _array(array: Traced, dtype: Any = None, copy: Any = None) -> Any:
     if isinstance(array, Scalar) and array.uniform():
         return np.array(numbers.plain(array), dtype or array.dtype)
-    raise error(
+    if isinstance(array, Scalar):
+        array.refuse(
+            "this conversion", "write value.astype(dtype), or name the type: np.float32(value)"
+        )
+    raise refusal(
         TypeError,
         "a traced array was passed to code that needs its elements, which are not known yet",
         "use the NumPy functions that kernels support, or call that code outside the kernel",
@@ -263,15 +267,17 @@ def _refuse_selection(selection: Selection, *_: object) -> NoReturn:
     raise selection.refusal
 
 
-for _name in ("bool", "len", "iter", "getitem", "setitem"):
+for _name in ("bool", "len", "iter"):
     _define(f"__{_name}__", _refuse_selection, Selection)
 
 
-@_method("__getattr__", Array)
-def _getattr(array: Array, name: str) -> NoReturn:
+@_method("__getattr__", Array, Selection)
+def _getattr(array: Traced, name: str) -> NoReturn:
     if name.startswith("_") or not hasattr(np.ndarray, name):
         raise AttributeError(f"{array!r} has no attribute {name!r}")
-    raise error(AttributeError, f"ndarray.{name} is not supported in a kernel", "use it outside")
+    if isinstance(array, Selection):
+        raise data_dependent_shape(f"x[mask].{name}")
+    raise refusal(AttributeError, f"ndarray.{name} is not supported in a kernel", "use it outside")
 
 
 # ---- Methods that differ from the function of the same name, or have none
@@ -307,7 +313,7 @@ _define("__copy__", lambda array: array.copy("K"), Array)
 _define("__deepcopy__", lambda array, memo: array.copy("K"), Array)
 
 
-@_method("reshape", Array)
+@_method("reshape", Array, Selection)
 def _reshape(array: Array, *shape: Any, **options: Any) -> Traced:
     return xp.reshape(array, shape[0] if len(shape) == 1 else shape, **options)
 
@@ -317,7 +323,7 @@ def _transpose(array: Array, *axes: Any) -> Traced:
     return xp.transpose(array, axes[0] if len(axes) == 1 else axes or None)
 
 
-@_method("flatten", Array)
+@_method("flatten", Array, Selection)
 def _flatten(array: Array, order: str = "C") -> Traced:
     return xp.copy(xp.ravel(array, order))
 
@@ -342,10 +348,10 @@ def _view(array: Array, dtype: Any = None) -> Traced:
 
 def _attribute(name: str, getter: Function, *owners: type) -> None:
     def setter(array: Traced, value: Traced) -> None:
-        set_item(getter(array), ..., value)
+        getter(array)[...] = value
 
     SUPPORTED.append(name)
-    _define(name, property(getter, setter if name in ("real", "imag") else None), *owners)
+    _define(name, property(getter, setter if name in ("real", "imag", "flat") else None), *owners)
 
 
 class _Flags:
@@ -359,7 +365,14 @@ class _Flags:
     c_contiguous = contiguous = property(lambda self: self._is_dense(None))
     f_contiguous = property(lambda self: self._is_dense(layouts.fortran(self._array.ndim).order))
     fnc = property(lambda self: self.f_contiguous and not self.c_contiguous)
-    writeable = property(lambda self: self._array.writable)
+
+    @property
+    def writeable(self) -> bool:
+        return self._array.writable
+
+    @writeable.setter
+    def writeable(self, value: bool) -> None:
+        raise unsupported("setting an array's flags", "set them on the kernel's result")
 
     def __getitem__(self, name: str) -> Any:
         return getattr(self, {"C": "c_contiguous", "F": "f_contiguous"}.get(name, name.lower()))
@@ -376,11 +389,16 @@ class _Flat:
 
     def __setitem__(self, index: Traced, value: Traced) -> None:
         elements = self._array.flatten()
+        if xp.ndim(value):  # Repeated or cut short to fit.
+            value = xp.resize(value, xp.shape(elements[index]))
         elements[index] = value
         set_item(self._array, ..., elements.reshape(self._array.shape))
 
     def __iter__(self) -> Iterator[Traced]:
         return _iter(self._array.ravel())  # type: ignore[no-any-return]
+
+    def __len__(self) -> int:
+        return operator.index(self._array.size)
 
 
 _attribute("T", xp.transpose, Array)

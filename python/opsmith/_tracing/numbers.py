@@ -80,7 +80,10 @@ def operate(name: str, ufunc: np.ufunc, *operands: Traced) -> Traced:
         arrays = [as_array(each, INT64) if each.dtype == BOOL else each for each in arrays]
     if name == "pow" and weak_type(operands[1]) is int and (operands[1] < 0) is True:
         arrays[1] = as_array(arrays[1], FLOAT64)
-    return weakened(apply(ufunc, *arrays))
+    result = apply(ufunc, *arrays)
+    if name == "pow" and result.uniform() and apply(np.isinf, result):
+        return plain(operands[0]) ** plain(operands[1])  # Python raises on overflow.
+    return weakened(result)
 
 
 def _is_unlike_numpy(base: Traced, exponent: Traced) -> bool:

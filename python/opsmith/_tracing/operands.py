@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import operator
+from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from .._core import Expr
 from . import dtypes, stages
 from .array import Array, Number, Scalar
 from .buffer import Buffer
 from .dtypes import INT64, PYTHON_TYPES, DType, Value
-from .errors import error
+from .errors import error, refusal
 from .sizes import Index, Shape, Size, SymbolicInt, compare, is_sequence, lowered, same_shape
 from .trace import active
 from .tracer import Traced, Tracer
@@ -25,7 +27,7 @@ def weak_type(value: object) -> type | None:
         return kind
     if kind is SymbolicInt:
         return int
-    return value.python_type if isinstance(value, Number) else None
+    return value.apparent_type if isinstance(value, Number) else None
 
 
 def operand(value: Traced) -> Traced:
@@ -60,6 +62,8 @@ def as_array(value: Traced, dtype: DType | None = None) -> Array:
         return as_array(Scalar(Buffer.literal(np.asarray(value))), dtype)
     if isinstance(value, range):
         return as_array(_progression(value), dtype)
+    if isinstance(value, deque):
+        return as_array(list(value), dtype)
     if isinstance(value, (list, tuple)):
         if _is_literal(value):
             return Array(Buffer.literal(np.array(value, dtype)))
@@ -77,7 +81,7 @@ def _not_an_array(value: object) -> Exception:
     if isinstance(value, Tracer):
         return value.refusal  # type: ignore[attr-defined, no-any-return]
     if is_array_like(value):
-        return error(
+        return refusal(
             TypeError,
             "an array reached the kernel by a way that tracing cannot follow, so later changes "
             "to it would be missed",
@@ -92,7 +96,11 @@ def _not_an_array(value: object) -> Exception:
 
 def _strong(number: Traced, dtype: DType) -> Scalar:
     if isinstance(number, Number):
+        if number.dtype.kind == "c" and dtype.kind not in "bc":
+            raise dtypes.not_real(dtype)
         value = dtypes.convert(number.at(()), number.dtype, dtype)
+        if dtype.kind in "iu" and number.dtype not in (dtype, dtypes.BOOL):
+            value = (_checked_to_fit(number, value[0], dtype),)
         return Scalar.holding(dtype, value, number.free)
     if type(number) is SymbolicInt:
         low, high = dtypes.limits(dtype)
@@ -102,6 +110,26 @@ def _strong(number: Traced, dtype: DType) -> Scalar:
         scalar.symbolic_int = number if dtype.kind in "iu" else None
         return scalar
     return Scalar.holding(dtype, dtypes.constant(dtype, number))
+
+
+def _checked_to_fit(number: Number, converted: Expr, dtype: DType) -> Expr:
+    """Python numbers, unlike arrays, do not wrap when they become integers."""
+    trace, (low, high) = active(), dtypes.limits(dtype)
+    graph = trace.graph
+    (given,) = number.at(())
+    if number.dtype.kind == "f":
+        whole = graph.apply("trunc", given)
+        least, end = (graph.constant("float64", float(limit)) for limit in (low, high + 1))
+        above, below = graph.apply("le", least, whole), graph.apply("lt", whole, end)
+    else:
+        above, below = graph.apply("le", low, given), graph.apply("le", given, min(high, 2**63 - 1))
+    fits = graph.apply("and", above, below)
+    if not fits.is_uniform:
+        cause = f"a Python number is out of bounds for {dtype}"
+        return stages.require(fits, converted, cause, "keep it a NumPy value, and use astype")
+    if not trace.branch(fits):
+        dtypes.constant(dtype, trace.example(given))  # Raises.
+    return converted
 
 
 def index_value(index: Index) -> Value:
@@ -177,7 +205,9 @@ def join(arrays: Sequence[Array], axis: int, dtype: DType) -> Array:
         return stages.tabulate(shape, dtype, element, arrays, layout)
     result = stages.tabulate(shape, dtype, lambda _: dtypes.constant(dtype, 0), (), layout)
     for first in range(0, len(arrays), _JOINED_AT_ONCE):
-        _place(result, join(arrays[first : first + _JOINED_AT_ONCE], axis, dtype), axis, starts[first])
+        _place(
+            result, join(arrays[first : first + _JOINED_AT_ONCE], axis, dtype), axis, starts[first]
+        )
     return result
 
 

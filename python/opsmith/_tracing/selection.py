@@ -10,23 +10,18 @@ from typing import Any
 import numpy as np
 
 from . import dtypes, indexing, stages
-from .array import Array
+from .array import Array, Scalar
 from .dispatch import Function, Lazy, call, constant_elements, name_of, xp
 from .errors import data_dependent_shape
 from .indexing import Gather, Key, is_mask
-from .operands import as_array, as_axes, operand
+from .operands import as_array, operand, weak_type
 from .sizes import is_one, lowered_all, same_shape
 from .trace import active
 from .tracer import Traced
 
-_ELEMENTWISE = frozenset(
-    {np.where, np.clip, np.round, np.around, np.nan_to_num, np.astype, np.real, np.imag, np.copy}
-)
-_TAKE_WHERE = frozenset(
-    {np.sum, np.prod, np.mean, np.var, np.std, np.any, np.all}
-    | {np.nansum, np.nanprod, np.nanmean, np.nanvar, np.nanstd}
-)
-_EXTREMES = {np.max: 0, np.amax: 0, np.min: 1, np.amin: 1}  # Which limit leaves them unchanged.
+#: What each function other than a ufunc does, when one of its arguments is a selection. It is
+#: given the function first. functions/selections.py fills it.
+FUNCTIONS: dict[Function, Function] = {}
 
 
 class Selection(Lazy):
@@ -48,7 +43,7 @@ class Selection(Lazy):
         return self.data.ndim - self.mask.ndim + 1  # type: ignore[no-any-return]
 
     @property
-    def _trailing(self) -> int:
+    def trailing(self) -> int:
         return self.ndim - self.axis - 1
 
     @property
@@ -65,10 +60,10 @@ class Selection(Lazy):
         return f"<traced {self.dtype} array selected by a mask>"
 
     def spread_mask(self) -> Traced:
-        return self.mask[(..., *[None] * self._trailing)]
+        return self.mask[(..., *[None] * self.trailing)]
 
-    def _like(self, data: Traced) -> Selection:
-        axis = data.ndim - self._trailing - self.mask.ndim
+    def like(self, data: Traced) -> Selection:
+        axis = data.ndim - self.trailing - self.mask.ndim
         return Selection(data, self.mask, axis, self.refusal)
 
     def update(self, result: Selection) -> Selection:
@@ -80,14 +75,15 @@ class Selection(Lazy):
     def align(self, other: Traced) -> Traced:
         """An operand of this selection, as one of `data`."""
         if isinstance(other, Selection):
-            if other._trailing != self._trailing or not _is_same_mask(self.mask, other.mask):
-                raise data_dependent_shape("combining selections by different masks")
+            _check_same_mask(self, other)
+            if other.trailing != self.trailing:
+                raise data_dependent_shape("combining selections along different axes")
             return other.data
         if other is None or isinstance(other, (type, str, np.dtype)) or callable(other):
             return other
         other = operand(other)
         shape = getattr(other, "shape", ())
-        axis = len(shape) - self._trailing - 1
+        axis = len(shape) - self.trailing - 1
         if axis < 0:
             return other
         if not is_one(shape[axis]):
@@ -95,56 +91,77 @@ class Selection(Lazy):
         return other.reshape(shape[:axis] + (1,) * self.mask.ndim + shape[axis + 1 :])
 
     def call(self, function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Traced:
-        is_ufunc = isinstance(function, np.ufunc) and function.signature is None
-        if (is_ufunc or function in _ELEMENTWISE) and not {"out", "where"} & kwargs.keys():
-            operands = [self.align(each) for each in args]
-            if function is np.power and isinstance(args[1], Selection):
-                operands[1] = xp.where(self.spread_mask(), operands[1], True)  # Not negative.
-            result = call(function, *operands, **kwargs)
-            return tuple(map(self._like, result)) if type(result) is tuple else self._like(result)
-        if function is np.count_nonzero:
-            return self._like(self.data != 0)._reduce(np.sum, *args[1:], **kwargs)
-        if function is np.size and len(args) == 1:
-            return self.size
-        if (function in _TAKE_WHERE or function in _EXTREMES) and args[0] is self:
-            return self._reduce(function, *args[1:], **kwargs)
-        if function is np.bincount:
-            return self._count(*args, **kwargs)
-        raise data_dependent_shape(f"{name_of(function)} of x[mask]")
+        is_elementwise = isinstance(function, np.ufunc) and function.signature is None
+        handler = Selection.map if is_elementwise else FUNCTIONS.get(function)
+        result = handler(function, *args, **kwargs) if handler else NotImplemented
+        if result is NotImplemented:
+            raise data_dependent_shape(f"{name_of(function)} of x[mask]")
+        return result
 
-    def _count(self, x: Traced, weights: Traced = None, minlength: Traced = 0) -> Traced:
-        if self.ndim != 1:
+    @staticmethod
+    def map(function: Function, *args: Any, **options: Any) -> Traced:
+        """Applies a function that works element by element."""
+        if {"out", "where", "shape", "ndmin"} & options.keys():
+            return NotImplemented
+        model = next(each for each in args if isinstance(each, Selection))
+        operands = [model.align(each) for each in args]
+        if function is np.power and isinstance(args[1], Selection):
+            operands[1] = xp.where(model.spread_mask(), operands[1], True)  # Not negative.
+        result = call(function, *operands, **options)
+        return tuple(map(model.like, result)) if type(result) is tuple else model.like(result)
+
+    def flattened(self) -> Selection:
+        mask = xp.broadcast_to(self.spread_mask(), self.data.shape)
+        return self if self.ndim == 1 else Selection(self.data, mask, 0, self.refusal)
+
+    def __getitem__(self, index: Traced) -> Traced:
+        if isinstance(index, Selection):
+            part = self._part(index)
+            return part.like(stages.copy(part.data))
+        is_position = weak_type(index) is int or isinstance(index, (np.integer, Scalar))
+        return self._item(index) if is_position and self.axis == 0 else self._part(index)
+
+    def __setitem__(self, index: Traced, value: Traced) -> None:
+        self._part(index).assign(value)
+
+    def assign(self, value: Traced) -> None:
+        source = value if isinstance(value, Selection) else indexing.as_source(value, self.data)
+        stages.assign(self.data, as_array(self.align(source)), self.spread_mask())
+
+    def _item(self, position: Traced) -> Traced:
+        flags = self.mask.ravel()
+        rank = xp.where(position < 0, position + xp.count_nonzero(flags), position)
+        place = xp.count_nonzero(xp.cumsum(flags) <= rank)
+        rows = self.data.reshape(flags.size, *self.data.shape[self.mask.ndim :])
+        # Where the selection has no such element, the place is out of range too.
+        return rows[xp.where(rank < 0, flags.size, place)[()]]
+
+    def _part(self, index: Traced) -> Selection:
+        """A view, for a further mask or for a basic index that leaves the selected axis whole."""
+        if isinstance(index, Selection):
+            if index.dtype != dtypes.BOOL or index.ndim != 1 or self.axis != 0:
+                raise self.refusal
+            _check_same_mask(self, index)
+            return Selection(self.data, self.mask & index.data, 0, self.refusal)
+        items = list(index) if isinstance(index, tuple) else [index]
+        if not all(each is None or each is ... or type(each) in (int, slice) for each in items):
             raise self.refusal
-        bins = xp.where(self.mask, self.align(x), 0).ravel()
-        shares = xp.where(self.mask, 1 if weights is None else self.align(weights), 0).ravel()
-        totals = xp.bincount(bins, shares, minlength)
-        return totals.astype(np.intp) if weights is None else totals
-
-    def _reduce(self, function: Function, axis: Any = None, **options: Any) -> Traced:
-        axes = as_axes(axis, self.ndim)
-        extra = self.mask.ndim - 1
-        moved = [each + extra if each > self.axis else each for each in axes]
-        if self.axis not in axes:
-            reduced = call(function, self.data, tuple(moved), **options)
-            dropped = 0 if options.get("keepdims") else sum(each < self.axis for each in axes)
-            return Selection(reduced, self.mask, self.axis - dropped, self.refusal)
-        if {"where", "keepdims", "out"} & options.keys():
-            raise data_dependent_shape(f"{name_of(function)} of x[mask] with these options")
-        moved.remove(self.axis)
-        moved += range(self.axis, self.axis + self.mask.ndim)
-        needs_elements = function in _EXTREMES and "initial" not in options
-        if needs_elements:
-            options["initial"] = dtypes.limits(self.dtype)[_EXTREMES[function]]
-        result = call(function, self.data, tuple(moved), where=self.spread_mask(), **options)
-        if not needs_elements:
-            return result
-        cause = f"{name_of(function)} of an empty selection has no value"
-        return stages.as_result(stages.required(self.mask.any(), result, cause, "pass initial="))
+        rest = next((k for k, each in enumerate(items) if each is ...), len(items))
+        named = sum(each is not None and each is not ... for each in items)
+        items[rest : rest + 1] = [slice(None)] * (self.ndim - named)
+        place = [k for k, each in enumerate(items) if each is not None][self.axis]
+        if items[place] != slice(None):
+            raise self.refusal
+        axis = sum(type(each) is not int for each in items[:place])
+        items[place : place + 1] = [slice(None)] * self.mask.ndim
+        return Selection(self.data[(*items, ...)], self.mask, axis, self.refusal)
 
 
-def _is_same_mask(a: Array, b: Array) -> bool:
+def _check_same_mask(first: Selection, second: Selection) -> None:
+    a, b = first.mask, second.mask
     index = active().graph.axes(lowered_all(a.shape))
-    return same_shape(a.shape, b.shape) and a.at(index) == b.at(index)
+    if not same_shape(a.shape, b.shape) or a.at(index) != b.at(index):
+        raise data_dependent_shape("combining selections by different masks")
 
 
 class Positions(Selection):
@@ -206,7 +223,8 @@ def _by_selected_indices(key: Key) -> tuple[Gather, Selection]:
 
 
 def parse(array: Array, index: Traced) -> Key:
-    return indexing.with_constant_masks_resolved(indexing.parse(array, _as_mask(array, index)))
+    key = indexing.parse(array, _as_mask(array, index))
+    return indexing.with_masks_resolved(key, even_unknown=has_selections(key))
 
 
 def has_selections(key: Key) -> bool:
@@ -232,8 +250,7 @@ def set_item(array: Array, index: Traced, value: Traced) -> None:
         gather, aligned = spread_write(key, source)
         gather.write(aligned)
     elif has_masks(key):
-        target = _by_mask(key, key.view)
-        stages.assign(target.data, as_array(target.align(source)), target.spread_mask())
+        _by_mask(key, key.view).assign(source)
     elif key.picks:
         Gather(key).write(as_array(source))
     else:

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, SupportsIndex, TypeAlias
 
 from .._core import Expr
-from .errors import error
+from .errors import error, refusal
 from .trace import active, current
 from .tracer import Tracer
 
@@ -23,6 +23,7 @@ class SymbolicInt(Tracer):
     """An index expression whose value is `hint` in this call, and never beyond +-`bound`."""
 
     __slots__ = ("bound", "expr", "hint")
+    apparent_type = int
 
     def __init__(self, expr: Expr, hint: int, bound: int) -> None:
         self.expr = expr
@@ -32,7 +33,7 @@ class SymbolicInt(Tracer):
     def __index__(self) -> int:
         trace = active()
         if trace.has_declared_sizes:
-            raise error(
+            raise refusal(
                 TypeError,
                 f"the value of the size {self!r} is needed here, but its spec leaves it open",
                 "give that size as a number, or use array operations instead of a Python loop",

@@ -9,7 +9,7 @@ from .._core import Expr
 from . import dtypes, layouts
 from .array import Array, Scalar
 from .buffer import CLOSED, Buffer, Free, contents_of
-from .dtypes import DType, Value
+from .dtypes import BOOL, DType, Value
 from .errors import error, unsupported
 from .layouts import C_LAYOUT, Layout
 from .sizes import (
@@ -153,8 +153,14 @@ def reduce(
     """Combines `term(index, inner)` over every `inner` within `extents`, part by part."""
     graph, free = active().graph, free_in(operands)
     contents: list[int | Expr]
+
+    def only_term(index: Position) -> Value:
+        value = term(index, [0] * len(extents))
+        # A sum starts from zero, which clears the sign of -0.0.
+        return tuple(part + 0 for part in value) if combiner == "sum" and dtype != BOOL else value
+
     if all(map(is_one, extents)):
-        return tabulate(shape, dtype, lambda i: term(i, [0] * len(extents)), operands, layout)
+        return tabulate(shape, dtype, only_term, operands, layout)
     if free:
         inner = [graph.variable("k", extent) for extent in lowered_all(extents)]
         variables = [each for each in inner if each.constant is None]

@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any, TypeAlias
+
+import numpy as np
+
+from .errors import is_users
 
 #: Whatever user code may hold: a tracer, a number or a nested list of them.
 Traced: TypeAlias = Any
@@ -12,6 +17,14 @@ class Tracer:
     """Gets NumPy's protocols, operators and methods in methods.py, which sits above the rest."""
 
     __slots__ = ()
+
+    #: The type of the value that it stands for.
+    apparent_type: Any = np.ndarray
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        """The user's `match` statements ask for this. Our own `isinstance` must get the truth."""
+        return self.apparent_type if is_users(sys._getframe(1)) else type(self)
 
 
 def contains_tracer(value: object) -> bool:

@@ -16,7 +16,7 @@ import numpy as np
 from . import dtypes, numbers, sizes, stages
 from .array import Array, Scalar
 from .complexes import pair
-from .dispatch import IMPLEMENTATIONS, Function, Lazy, call, xp
+from .dispatch import IMPLEMENTATIONS, Function, Lazy, call, is_distribution, xp
 from .elementwise import math_function
 from .errors import error, unsupported
 from .methods import length
@@ -27,6 +27,7 @@ from .tracer import Traced, Tracer, contains_tracer
 
 _PLAIN = (bool, int, float, complex, np.generic)
 _FUNCTION_TYPES = (np.ufunc, FunctionType, BuiltinFunctionType, type(np.sum))
+_TRACED_MODULES = ("math", "scipy", "scipy.special", "scipy.stats")
 #: Functions that never look at an array's elements. They get an empty array in place of a tracer.
 _ABOUT_TYPES = frozenset(
     "can_cast common_type iscomplexobj isdtype isrealobj isscalar issubdtype "
@@ -97,8 +98,13 @@ class _Indexable(Twin):
 
 
 class ModuleTwin:
-    def __init__(self, module: ModuleType) -> None:
+    """For a module, or for an object that serves as one."""
+
+    def __init__(self, module: Any) -> None:
         self.__wrapped__ = module
+
+    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise unsupported("freezing a distribution", "pass loc= and scale= to its methods")
 
     def __getattr__(self, name: str) -> Any:
         value = twin(getattr(self.__wrapped__, name))
@@ -116,7 +122,9 @@ class _Random:
         self.__wrapped__ = wrapped
 
     def __call__(self, *args: object, **kwargs: object) -> NoReturn:
-        raise unsupported("numpy.random", "draw the numbers outside the kernel, and pass them in")
+        raise unsupported(
+            "drawing random numbers", "draw the numbers outside the kernel, and pass them in"
+        )
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.__wrapped__, name) if name.startswith("__") else self
@@ -144,7 +152,7 @@ def _make_twin(value: Any) -> Any:
         name = value.__name__
         if name.startswith("numpy.random"):
             return _Random(value)
-        is_traced = name in ("math", "scipy", "scipy.special") or name.split(".")[0] == "numpy"
+        is_traced = name in _TRACED_MODULES or name.split(".")[0] == "numpy"
         return ModuleTwin(value) if is_traced else value
     if isinstance(value, type):
         if issubclass(value, np.generic) and value not in _ABSTRACT_TYPES:
@@ -159,6 +167,10 @@ def _make_twin(value: Any) -> Any:
         return _Random(value)
     if isinstance(value, np.ufunc) or isinstance(owner, np.ufunc):
         return _function_twin(value)
+    if is_distribution(value):
+        return ModuleTwin(value)
+    if is_distribution(owner):
+        return _Random(value) if value.__name__ == "rvs" else _function_twin(value)
     if value is np.mgrid or value is np.ogrid or value is np.r_ or value is np.c_:
         return _Indexable(value, lambda key: call(type(value).__getitem__, value, key))
     if not isinstance(value, _FUNCTION_TYPES) and "cython" not in type(value).__name__:
@@ -339,6 +351,18 @@ def _type(*args: Any, **kwargs: Any) -> Any:
     return twin(type(_stand_in(args[0]) if isinstance(args[0], Tracer) else original(args[0])))
 
 
+def _hasattr(value: Any, name: str) -> bool:
+    return hasattr(_stand_in(value) if isinstance(value, Tracer) else value, name)
+
+
+def _getattr(value: Any, name: str, *default: Any) -> Any:
+    if not isinstance(value, Tracer):
+        return getattr(value, name, *default)
+    if _hasattr(value, name):
+        return getattr(value, name)
+    return getattr(_stand_in(value), name, *default)
+
+
 BUILTIN_TWINS: dict[str, Any] = {
     **{kind.__name__: _python_type_twin(kind) for kind in (bool, int, float, complex)},
     "type": TypeTwin(type, _type),
@@ -349,6 +373,8 @@ BUILTIN_TWINS: dict[str, Any] = {
     "sum": Twin(sum, _sum),
     "len": Twin(len, lambda x: length(x) if isinstance(x, (Array, Lazy)) else len(x)),
     "isinstance": Twin(isinstance, lambda x, kinds: isinstance(_stand_in(x), _stand_in(kinds))),
+    "hasattr": Twin(hasattr, _hasattr),
+    "getattr": Twin(getattr, _getattr),
     "issubclass": Twin(issubclass, _on_stand_ins(issubclass)),
 }
 _twins.update({id(getattr(builtins, name)): each for name, each in BUILTIN_TWINS.items()})

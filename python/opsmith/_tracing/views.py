@@ -7,7 +7,18 @@ from typing import NamedTuple, TypeAlias
 
 from .._core import Expr
 from .layouts import reshape_groups
-from .sizes import Index, Shape, Size, compare, is_one, lowered, lowered_all, same_shape, times
+from .sizes import (
+    Index,
+    Shape,
+    Size,
+    compare,
+    is_one,
+    lowered,
+    lowered_all,
+    same,
+    same_shape,
+    times,
+)
 from .trace import active
 
 #: How far one step along an axis moves along each of some other axes.
@@ -170,6 +181,8 @@ class ViewMap:
 def reshaped_index(index: Sequence[Index], old: Shape, new: Shape) -> list[Index]:
     """The index in `new` that has the same place in C order as `index` has in `old`."""
     graph = active().graph
+    if any(same(size, 0) for size in old):  # No index is in range, and its check must not be lost.
+        return [sum(index, graph.index(0))] * len(new)
     result: list[Index] = [0] * len(new)
     for merged, split in reshape_groups(old, new):
         flat = graph.index(0)

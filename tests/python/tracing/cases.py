@@ -44,6 +44,16 @@ a.astype(np.int16), i.astype(float), a.astype(bool), np.float32(a), np.int64(p),
     a.astype(a.dtype, copy=False)
 a.view(np.int64), f.view(np.uint32) >> 3, p.view(np.uint8), h.view(np.int16)
 w = a.view(np.int64); w &= 2**63 - 1
+np.interp(a, [-1, 0, 1, 2], [np.inf, np.inf, 1, -np.inf]), np.float_power(-1 / (a * 0), 0.5),
+    (o * 0 - np.inf) ** 0.5
+[np.signbit(x) for x in ((0 * -abs(v))[None].sum(0), (0 * -abs(a)).sum(()), (0 * -abs(o)) ** 0.5)]
+np.array(h / 3, np.float16).astype(float)
+np.fft.fftshift(a), np.fft.ifftshift(t, 1), np.fft.fftfreq(c + 1, s), np.fft.rfftfreq(c + 1)
+[series(a, [1, s, -2, 0.5]) for series in (polynomial.polyval, chebyshev.chebval, legendre.legval,
+    laguerre.lagval, hermite.hermval, hermite_e.hermeval)]
+polynomial.polyval(f, [2]), chebyshev.chebval(u, t[:, :2, 0:1]), legendre.legval(s, [1, 2])
+stats.norm.pdf(a, s, v), stats.norm.cdf(f), stats.norm.sf(i, 1), stats.norm.logpdf(o, scale=2),
+    stats.norm.ppf(0.9) * a
 special.erf(a), special.erfc(f), special.expit(i), special.softmax(v[:1] + a, 0)
 special.logsumexp(t, 0), special.log_softmax(t, 0), special.logsumexp(t, 0, b=abs(t), keepdims=True)
 """
@@ -71,6 +81,12 @@ isinstance(a, np.ndarray), isinstance(s, float), isinstance(c, (str, int)),
     isinstance(a.sum(), np.floating), np.isscalar(a), np.isscalar(s)
 f + np.finfo(f.dtype).eps, i.clip(0, np.iinfo(np.int8).max), np.result_type(f, i),
     np.iscomplexobj(z), f.dtype == np.float32
+[hasattr(x, name) for x in (a, s, c, o + 1) for name in ("shape", "__len__", "base")],
+    getattr(s, "ndim", None), getattr(a, "ndim", None), a.__class__ is np.ndarray
+np.uint8(s * 100), np.int8(-s * 60), i.astype(np.uint8) + int(abs(o) * 9)
+i[...] = s * np.nan
+a[...] = s * 1j
+(s * 9) ** 300
 x, y, w = t; [x + y for _ in range(2)], w
 [row.sum() for row in a], v.tolist(), [n * x for n, x in enumerate(v.flat)]
 o[()], o[...], o[None], o.T, o.reshape(1), o.sum(), o.argmax(), o.cumsum(), np.asarray(o + 1),
@@ -90,6 +106,10 @@ np.array(a), np.asarray(a), np.asarray(a, np.float32), np.array(v, ndmin=3), np.
     np.ascontiguousarray(a)
 np.array([s, 1, o]), np.array([[s, 2], [c, 4]], np.float32), np.array([a, b]),
     np.asarray((v, v * 2)), np.array([])
+np.fromiter((x * 2 for x in t.sum((1, 2))), float), np.fromiter(iter([s, 1, 2]), np.float32, 2),
+    np.array(collections.deque([a, b])), np.stack(collections.deque([a, b]))
+np.array([s * j for j in range(70)]), np.concatenate([a[: j % 3] for j in range(70)])
+a[np.tril_indices_from(a)], np.triu_indices_from(a, 1)
 np.arange(len(v)), np.arange(1, c), np.arange(c, 0, -2), np.arange(0.0, c), np.arange(0, s, 0.25),
     np.arange(c, dtype=np.float32)
 np.linspace(0, 1, len(v)), np.linspace(s, 2, 5, endpoint=False), np.linspace(v, 3, c, axis=-1),
@@ -177,6 +197,7 @@ z.real = a; z.imag *= 2; z[:1] = 1j
 a.fill(s); np.copyto(b, v, where=p); np.putmask(f, p, 3); np.putmask(i, p, [1, 2, 3]);
     np.fill_diagonal(z, 2)
 np.fill_diagonal(a, [1, 2]); np.fill_diagonal(b, 5, wrap=True); f.flat[::2] = 1
+a.flat = 3; b.flat = [1, 2]; f.flat[::2] = [1, 2, 3]; len(a.flat)
 x = a[:, :c][:len(v)]; np.einsum("ii->i", x)[...] += 1
 a[p] = 0; b[b > 0] *= 2; f[~p] = f[~p] ** 2 + s; i[i < 0] += 1; z[p] = a[p]
 t[:, p] = 1; a[u > 0] = v; b[:, v > 0] -= u[:, None]; t[0, u > 0, :] = b[u > 0]
@@ -184,6 +205,21 @@ x = a[p]; a[...] = 0; b[p] = np.where(x > 0, np.sqrt(abs(x)), x.astype(int))
 a[p].sum(), a[a > -9].mean(), i[p].prod(), np.count_nonzero(i[p]), a[p].size, len(a[p]),
     t[:, p].sum(1), a[u > 0].sum(0), (a[p] > 0).any()
 a[p].max(), np.min(i[p]), a[p].std(), np.nansum(g[p])
+np.nanmax(g[p]), np.nanmin(i[p]), np.ptp(a[p]), a[p].argmax(), g[p].argmin(), i[u > 0].argmax()
+np.linalg.norm(z[p]), a[p] @ b[p], np.dot(i[p], i[p]), np.average(t[:, p], 0).sum(),
+    a[u > 0].sum(0, keepdims=True), t[:, p].ravel().sum(), np.shape(t[:, p]), np.ndim(a[p])
+np.average(a[p], weights=abs(b[p])) if min(a.shape) > 3 else 0
+a[p][0], b[p][-1], a[u > 0][0] * 1, np.nonzero(v < 0)[0][-1]
+b[p][a[p].argmin()]
+a[p][3]
+a[p][-4]
+x = a[p]; y = x[x > 0]; x[x < 1] = 7; x[x > 9] *= 2; x.sum(), y.sum(), a[u > 0][:, 1:].sum()
+x = t[:, p]; x[0] = 1; x[1:, ...] *= 2; y = x[None, -1]; y += 1; t[:, p] = x
+a[p] = np.interp(a[p], [0, 1], [2, 3]) + np.polyval([1, 2], a[p]) + np.sinc(np.asarray(a[p]));
+    b[p] = np.ones_like(b[p]) * np.searchsorted([0, 1], b[p])
+m = u > 0; a[m] /= np.linalg.norm(a[m], axis=1, keepdims=True); b[m] /= u[m][:, None];
+    f[m] *= u[m].reshape(-1, 1); t[0, m] = b[m] @ (a.T @ a); u[m] = a[m] @ v
+at = np.where(np.isnan(g)); g[at] = np.take(v, at[1]); a[u > 0, k[u > 0]] = 0
 ok = abs(i) < len(v); a[ok] = v[i[ok]]; np.add.at(v, i[ok], b[ok]); t[:, :, i[ok]] = 0
 a[np.where(p)] = 0; y, x = np.nonzero(i); b[y, x] += f[y, x] * x; t[1, y, 0] = 2; len(y), x.sum()
 u[np.flatnonzero(k)] *= 2; np.bincount(i[i > 0], minlength=4), np.nonzero(np.array([0, 3, 1]))
@@ -205,6 +241,12 @@ t[1, [0], None], t[None, [[0], [1]], ..., [0, 0]], a[np.ix_([0], k)], v[k.astype
     v[abs(k).astype(np.uint64) // 2]
 v[k + 1]
 t[[0, 1], [0, 0, 0]]
+a.ravel()[np.append(k, 0) * 0], a.ravel()[i.sum() * 0]
+a.ravel()[np.append(k, 0) * 0] = 1
+v[None][k]
+v[None][k] = 1
+np.zeros(2)[k]
+np.broadcast_to(v, (2, len(v)))[k]
 v[v.argmin()], a[u.argmax()] * 1, a[:, np.array(0)], a.flat[1], a.item(0, 0)
 np.take(v, k), a.take(k, 1), np.take(a, i, mode="wrap"), np.take(a, i, 0, mode="clip"),
     np.take(a, 0), np.take(a, [0], axis=-1)

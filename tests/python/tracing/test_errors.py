@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+from scipy import linalg, stats
 
 import opsmith as om
 from opsmith._testing import interpreted
@@ -59,6 +60,14 @@ REFUSALS = [
     (lambda x: np.cumsum(x[x > 0]), NotImplementedError, r"cumsum of x\[mask\]"),
     (lambda x: x[x > 0], NotImplementedError, r"x\[mask\].*depends on the data"),
     (lambda x: x[x > 0] + x[x < 9], NotImplementedError, "different masks"),
+    (lambda x: x[x > 0].T, NotImplementedError, r"x\[mask\].T"),
+    (lambda x: x[x > 0][1:].sum(), NotImplementedError, r"this use of x\[mask\]"),
+    (lambda x: x.dtype.type(x.sum()), TypeError, "this conversion"),
+    (lambda x: x.astype(np.uint8) + int(x.sum() * 9), ValueError, "out of bounds for uint8"),
+    (lambda x: linalg.norm(x), TypeError, "needs its elements"),
+    (lambda x: x + stats.norm.rvs(), NotImplementedError, "random numbers"),
+    (lambda x: stats.norm(0, 1).pdf(x), NotImplementedError, "freezing"),
+    (lambda x: stats.gamma.pdf(x, 2), NotImplementedError, "scipy.stats.gamma.pdf"),
     (masked_vector, NotImplementedError, "fixed length"),
     (lambda x: np.repeat(x, x.argmax(1), 0), NotImplementedError, "repeat"),
     (lambda x: np.bincount(x.argmax(0)), NotImplementedError, "minlength"),
@@ -101,3 +110,25 @@ def test_an_open_axis_cannot_be_returned():
 def test_index_notation_needs_a_kernel():
     with pytest.raises(RuntimeError, match="outside a kernel"):
         om.compute(3, lambda i: i)
+
+
+@pytest.mark.parametrize("attempt", [np.sort, lambda x: x if x.sum() > 0 else -x, linalg.norm])
+def test_catching_a_refusal_does_not_change_the_result(attempt):
+    def cautious(x):
+        try:
+            return attempt(x)
+        except Exception:
+            return x * 0
+
+    with pytest.raises((NotImplementedError, TypeError), match="hint"):
+        interpreted(cautious)(np.ones(3))
+
+
+def test_numpys_own_errors_can_be_caught():
+    def cautious(x):
+        try:
+            return x.reshape(2, -1)
+        except ValueError:
+            return x * 2
+
+    np.testing.assert_array_equal(interpreted(cautious)(np.ones(3)), [2, 2, 2])

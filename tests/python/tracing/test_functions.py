@@ -1,6 +1,7 @@
 """Each program of cases.py against NumPy, at sizes that change and so become symbolic."""
 
 import ast
+import collections
 import math
 
 import numpy as np
@@ -8,13 +9,18 @@ import pytest
 from cases import CASES
 from comparison import compare
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy import special
+from numpy.polynomial import chebyshev, hermite, hermite_e, laguerre, legendre, polynomial
+from scipy import special, stats
 
 import opsmith as om
 from opsmith._testing import interpreted
 
 SIZES = [(4, 5), (6, 7), (9, 3), (7, 7), (2, 2), (1, 4), (3, 1), (0, 3), (2, 0)]
-GLOBALS = {"np": np, "math": math, "special": special, "sliding_window_view": sliding_window_view}
+IMPORTS = (
+    *(collections, math, special, stats, sliding_window_view),
+    *(chebyshev, hermite, hermite_e, laguerre, legendre, polynomial),
+)
+GLOBALS = {"np": np} | {each.__name__.rpartition(".")[2]: each for each in IMPORTS}
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # NumPy's, on empty slices.
 
@@ -70,3 +76,19 @@ def test_as_numpy_at_every_size(case):
 def test_compiled(case):
     function, names = as_function(case)
     compare_at(om.kernel(function), function, names, (19, 21))
+
+
+def test_match_sees_the_classes_that_tracers_stand_for():
+    def kind(x):
+        match x:
+            case np.ndarray():
+                return "array"
+            case np.floating():
+                return "scalar"
+
+    x = np.ones(3)
+    assert interpreted(lambda x: (kind(x), kind(x.sum()), kind(len(x))))(x) == (
+        "array",
+        "scalar",
+        None,
+    )

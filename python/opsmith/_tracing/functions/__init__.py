@@ -10,6 +10,8 @@ from . import (
     numerics,
     padding,
     reductions,
+    satellites,
+    selections,
     shapes,
     ufunc_methods,
 )
@@ -24,6 +26,8 @@ __all__ = [
     "numerics",
     "padding",
     "reductions",
+    "satellites",
+    "selections",
     "shapes",
     "ufunc_methods",
 ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import operator
 from typing import Any
@@ -32,6 +33,8 @@ def full(
     like: Any = None,
 ) -> Array:
     sizes = as_shape(shape)
+    if dtype is not None and weak_type(fill_value) is float and np.dtype(dtype).kind in "iu":
+        fill_value = as_array(fill_value)  # Cast as an array is, whether or not it fits.
     value = as_array(fill_value, None if dtype is None else dtypes.supported(dtype))
     filled = stages.broadcast(stages.fit(value, sizes), sizes)
     return stages.copy(filled, choose_layout(order or "C", sizes, []))
@@ -95,6 +98,8 @@ def array(
     like: Any = None,
 ) -> Traced:
     result = as_array(object, None if dtype is None else dtypes.supported(dtype))
+    if copy and dtype is not None and result is object and dtypes.is_half(result.dtype):
+        result = cast(result, result.dtype)
     is_new = result is not object or isinstance(result, Scalar)
     keeps_order = order in (None, "K") or (order == "A" and not copy) or result.flags[order]
     if copy is False and (is_new or not keeps_order):
@@ -126,6 +131,14 @@ def ascontiguousarray(a: Traced, dtype: Any = None, *, like: Any = None) -> Trac
 @implements(np.asfortranarray)
 def asfortranarray(a: Traced, dtype: Any = None, *, like: Any = None) -> Traced:
     return array(a, dtype, copy=None, order="F", ndmin=1)
+
+
+@implements(np.fromiter)
+def fromiter(iter: Traced, dtype: Any, count: int = -1, *, like: Any = None) -> Traced:
+    items = list(iter if count < 0 else itertools.islice(iter, operator.index(count)))
+    if len(items) < count:
+        raise error(ValueError, f"the iterator ended before {count!r} items", "leave out count=")
+    return array(items, dtype)
 
 
 @implements(np.copy)

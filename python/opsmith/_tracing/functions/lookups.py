@@ -11,7 +11,7 @@ from .. import dtypes, stages
 from ..array import Array
 from ..dispatch import implements, xp
 from ..dtypes import FLOAT64, INT64, Value
-from ..errors import data_dependent_shape, error, unsupported
+from ..errors import data_dependent_shape, error, refusal, unsupported
 from ..layouts import C_LAYOUT
 from ..operands import as_array, as_axis, deliver, destination, operand, replaced, result_type
 from ..selection import true_positions
@@ -118,7 +118,7 @@ def choose(a: Traced, choices: Traced, out: Traced = None, mode: str = "raise") 
 def bincount(x: Traced, /, weights: Traced = None, minlength: Traced = 0) -> Traced:
     bins, (count,) = _integers(x), as_shape(minlength)
     if same(count, 0):
-        raise error(
+        raise refusal(
             NotImplementedError,
             "numpy.bincount without minlength is not supported in a kernel, as the shape of its "
             "result depends on the data",
@@ -257,6 +257,8 @@ def _interpolate(x: Traced, knots: Traced, values: Traced, left: Traced, right: 
         raise error(ValueError, cause, "pass two 1-d arrays of one length, not empty")
     following = xp.concatenate([values[1:], values[-1:]])
     slopes = (following - values) / xp.diff(knots, append=knots[-1:])
+    stays_infinite = xp.isinf(values) & (xp.isfinite(following) | (following == values))
+    slopes = xp.where(stays_infinite, 0, slopes)
     interval = xp.maximum(searchsorted(knots, x, "right") - 1, 0)
     start, base = _lookup(knots, interval), _lookup(values, interval)
     line = xp.where(x == start, base, _lookup(slopes, interval) * (x - start) + base)

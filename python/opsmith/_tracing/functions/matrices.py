@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -142,6 +143,18 @@ def diag_indices(n: Traced, ndim: int = 2) -> tuple[Traced, ...]:
 def diag_indices_from(arr: Traced) -> tuple[Traced, ...]:
     _check_is_cube(arr)
     return diag_indices(arr.shape[0], arr.ndim)
+
+
+@implements(np.tril_indices_from)
+def tril_indices_from(arr: Traced, k: int = 0) -> Traced:
+    rows, columns = map(operator.index, arr.shape)
+    return xp.tril_indices(rows, operator.index(k), columns)
+
+
+@implements(np.triu_indices_from)
+def triu_indices_from(arr: Traced, k: int = 0) -> Traced:
+    rows, columns = map(operator.index, arr.shape)
+    return xp.triu_indices(rows, operator.index(k), columns)
 
 
 def _check_is_cube(array: Array) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 from .. import dtypes, stages
 from ..array import Array
 from ..complexes import pair
-from ..dispatch import SPECIAL_FUNCTIONS, implements, xp
+from ..dispatch import implements, xp
 from ..dtypes import BOOL, FLOAT64, Value
 from ..errors import error
 from ..operands import (
@@ -379,34 +379,3 @@ def corrcoef(x: Traced, y: Traced = None, rowvar: bool = True, *, dtype: Any = N
     spreads = xp.sqrt(xp.diagonal(covariance).real)
     scaled = covariance / spreads[:, None] / spreads
     return scaled if scaled.dtype.kind == "c" else clip(scaled, -1, 1)
-
-
-# ---- scipy.special. Its ufuncs are with NumPy's.
-
-
-def _shifted(x: Traced, axis: Any) -> tuple[Traced, Traced]:
-    """`x` less its finite maximum, and that maximum."""
-    array = as_float(x)
-    top = xp.max(array, axis, keepdims=True, initial=-math.inf)
-    top = where(xp.isfinite(top), top, 0)
-    return array - top, top
-
-
-def logsumexp(a: Traced, axis: Any = None, b: Traced = None, keepdims: bool = False) -> Traced:
-    shifted, top = _shifted(a if b is None else where(xp.equal(b, 0), -math.inf, a), axis)
-    terms = xp.exp(shifted) if b is None else b * xp.exp(shifted)
-    total = xp.log(xp.sum(terms, axis, keepdims=True)) + top
-    return deliver(total if keepdims else xp.squeeze(total, as_axes(axis, total.ndim)))
-
-
-def softmax(x: Traced, axis: Any = None) -> Traced:
-    weights = xp.exp(x - xp.max(x, axis, keepdims=True))
-    return weights / xp.sum(weights, axis, keepdims=True)
-
-
-def log_softmax(x: Traced, axis: Any = None) -> Traced:
-    shifted, _ = _shifted(x, axis)
-    return shifted - xp.log(xp.sum(xp.exp(shifted), axis, keepdims=True))
-
-
-SPECIAL_FUNCTIONS.update({each.__name__: each for each in (logsumexp, softmax, log_softmax)})
