@@ -206,7 +206,7 @@ a[p].sum(), a[a > -9].mean(), i[p].prod(), np.count_nonzero(i[p]), a[p].size, le
     t[:, p].sum(1), a[u > 0].sum(0), (a[p] > 0).any()
 a[p].max(), np.min(i[p]), a[p].std(), np.nansum(g[p])
 np.nanmax(g[p]), np.nanmin(i[p]), np.ptp(a[p]), a[p].argmax(), g[p].argmin(), i[u > 0].argmax()
-np.linalg.norm(z[p]), a[p] @ b[p], np.dot(i[p], i[p]), np.average(t[:, p], 0).sum(),
+np.linalg.norm(z[p]), a[p] @ b[p], np.dot(i[p], i[p]), np.average(a[p]),
     a[u > 0].sum(0, keepdims=True), t[:, p].ravel().sum(), np.shape(t[:, p]), np.ndim(a[p])
 np.average(a[p], weights=abs(b[p])) if min(a.shape) > 3 else 0
 a[p][0], b[p][-1], a[u > 0][0] * 1, np.nonzero(v < 0)[0][-1]
