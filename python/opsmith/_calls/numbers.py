@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,6 +30,8 @@ class Policy(NamedTuple):
     placeholders: frozenset[str] = frozenset()
     #: Those that the function needs to know, however often they change.
     needed: frozenset[Key] = frozenset()
+    #: For each symbol that the function needs to equal another, that other.
+    merged: Mapping[Hashable, Hashable] = {}
 
 
 class Source(NamedTuple):
@@ -105,10 +109,14 @@ class Numbers:
         can_vary = source.minimum <= value <= MAX_SYMBOLIC_SIZE and key not in self._policy.needed
         if track.changes < patience or not can_vary:
             self.expect(source.number, [value])
-            self._changed_constants += [key.name] * has_changed
+            # Lengths 0 and 1 are too few to be worth a warning.
+            self._changed_constants += [key.name] * (has_changed and value >= source.minimum)
             return value
         # Numbers that have always been equal are taken to be one.
-        self.guesses[key] = symbol = self._symbol((track.trail, value), source, declared=False)
+        identity: Hashable = (track.trail, value)
+        while identity in self._policy.merged:
+            identity = self._policy.merged[identity]
+        self.guesses[key] = symbol = self._symbol(identity, source, declared=False)
         if has_changed:
             self._changed_parameters.append((key.name, [symbol.expr]))
         return symbol
@@ -157,6 +165,21 @@ class Numbers:
             for key, symbol in self.guesses.items()
             if isinstance(symbol, SymbolicInt)
             and graph.apply("eq", symbol.expr, symbol.hint) in conditions
+        }
+
+    def merged(self) -> dict[Hashable, Hashable]:
+        """Pairs of guesses that the trace's conditions make equal. As one, they fuse better."""
+        graph, conditions = self._trace.graph, set(self._trace.conditions)
+        if not conditions or not self.guesses or self._trace.has_declared_sizes:
+            return {}
+        by_value: dict[int, list[tuple[Hashable, Expr]]] = defaultdict(list)
+        for identity, symbol in self._symbols.items():
+            by_value[symbol.hint].append((identity, symbol.expr))
+        return {
+            later: earlier
+            for group in by_value.values()
+            for (earlier, a), (later, b) in combinations(group, 2)
+            if graph.apply("eq", a, b) in conditions or graph.apply("eq", b, a) in conditions
         }
 
     def causes(self) -> list[str]:

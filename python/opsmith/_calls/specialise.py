@@ -110,6 +110,9 @@ def specialise(function: Function, call: Call, policy: Policy) -> Specialisation
             if needed := numbers.needed():
                 policy = policy._replace(needed=policy.needed | needed)
                 continue
+            if merged := numbers.merged():
+                policy = policy._replace(merged={**policy.merged, **merged})
+                continue
             must_repeat = sharing.learn(trace, inputs.operands)
             inputs.check_writes()
             if not must_repeat:

@@ -37,6 +37,14 @@ def test_a_thousand_lengths_cost_four_compiles_at_most(order):
     assert compiled.cache_info().compiles <= 4
 
 
+def test_sizes_that_must_be_equal_become_one_symbol():
+    multiply = om.kernel(lambda a, b: a * b)
+    for m, n in [(5, 1), (7, 7), (9, 9)]:
+        assert_array_equal(multiply(np.ones(m), np.full(n, 2)), np.full(m, 2))
+    assert multiply.cache_info().compiles == 2
+    assert multiply._variants[-1].plan.condition_count == 0
+
+
 LAYOUTS = {
     "rows": lambda n: np.arange(n * 3).reshape(n, 3),
     "columns": lambda n: np.arange(n * 3).reshape(3, n),

@@ -92,3 +92,11 @@ def test_match_sees_the_classes_that_tracers_stand_for():
         "scalar",
         None,
     )
+
+
+def test_grids_round_as_numpys_do():
+    def grids(x):
+        return np.linspace(-1, 1, len(x)), np.arange(-1, 1, 2 / len(x))
+
+    for got, want in zip(om.kernel(grids)(np.ones(4131)), grids(np.ones(4131)), strict=True):
+        np.testing.assert_array_equal(got, want)

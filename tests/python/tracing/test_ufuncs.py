@@ -155,11 +155,15 @@ def test_methods(ufunc):
     def at(x):
         ufunc.at(x, [1, -1, 1, 2], x[:4].copy())
 
+    # With AVX-512, NumPy's own power and arctan2 skip terms when they reduce along the fast axis.
+    def rows(x):
+        return np.asfortranarray(x) if ufunc in (np.power, np.arctan2) else x
+
     functions = [
-        lambda x: (ufunc.reduce(x), ufunc.reduce(x, 1, keepdims=True), ufunc.reduce(x[:1])),
+        lambda x: (ufunc.reduce(x), ufunc.reduce(rows(x), 1, keepdims=True), ufunc.reduce(x[:1])),
         lambda x: ufunc.reduce(x, None),
         lambda x: ufunc.reduce(x[:0]),
-        lambda x: ufunc.reduce(x, 1, initial=1, where=x != 2),
+        lambda x: ufunc.reduce(rows(x), 1, initial=1, where=rows(x) != 2),
         lambda x: (ufunc.accumulate(x), ufunc.accumulate(x, -1), ufunc.accumulate(x[:0])),
         lambda x: ufunc.outer(x, x[0]),
         at,

@@ -199,7 +199,15 @@ def _float_range(*bounds: Traced, wanted: dtypes.DType) -> Traced:
     count = max(math.ceil((end - first) / stride), 0)
     # NumPy steps by the difference of the first two elements, as rounded.
     origin: Traced = as_array(first, wanted)
-    return origin + as_array(iota(count), wanted) * (as_array(first + stride, wanted) - origin)
+    return _grid_points(
+        origin, as_array(iota(count), wanted), as_array(first + stride, wanted) - origin
+    )
+
+
+def _grid_points(origin: Traced, counts: Traced, step: Traced) -> Traced:
+    """Rounds as NumPy does, for a grid's exact zeros. A product with two uses is never fused."""
+    offsets = counts * step
+    return origin + (xp.copysign(offsets, offsets) if offsets.dtype.kind == "f" else offsets)
 
 
 def _ramp(count: Size, rank: int, dtype: Any) -> Traced:
@@ -224,7 +232,7 @@ def linspace(
     last: Traced = as_array(stop, working)
     intervals = at_least(count - 1 if endpoint else count, 1)
     step = (last - first) / intervals
-    points = _ramp(count, step.ndim, working) * step + first
+    points = _grid_points(first, _ramp(count, step.ndim, working), step)
     if endpoint:
         points = xp.where(_ramp(count, step.ndim, INT64) == intervals, last, points)
     points = xp.moveaxis(points, 0, axis)
