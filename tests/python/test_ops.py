@@ -206,3 +206,23 @@ def test_operators_inline_into_a_kernel():
 def test_bad_input(call, kind):
     with pytest.raises(kind, match="hint"):
         call()
+
+
+@pytest.mark.parametrize(
+    "apply",
+    [
+        ops.layer_norm,
+        ops.batch_norm,
+        ops.matrix_diag,
+        lambda x: ops.square_difference(x, x[::-1]),
+        lambda x: ops.xdivy_grad(x, x, x),
+        lambda x: ops.gather_nd(x, [[1, 0]]),
+        lambda x: ops.segment_sum(x, [1, 1], 2),
+        lambda x: ops.max_pool(x, (2,)),
+        lambda x: ops.avg_pool(x, (2,), count_padding=False),
+        lambda x: ops.resize(x, (3,)),
+    ],
+)
+def test_nested_lists_count_as_arrays(apply):
+    rows = [[1.0, 0.0], [3.0, 5.0]]
+    np.testing.assert_allclose(apply(rows), apply(np.array(rows)), rtol=1e-14)

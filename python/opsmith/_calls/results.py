@@ -97,6 +97,9 @@ class Returned:
                 f"the kernel's {name} is a {type(value).__name__}, which cannot be returned",
                 "return arrays and numbers, alone or in tuples, lists, dicts or named tuples",
             )
+        elif isinstance(value, str) and "<traced " in value:
+            cause = f"the kernel's {name} is text made from array data, which tracing cannot know"
+            raise error(TypeError, cause, "return the values, and format them outside the kernel")
         self._values.append(value)
 
     def add_to(self, plan: Plan, trace: Trace, inputs: Inputs) -> None:

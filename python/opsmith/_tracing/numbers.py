@@ -70,6 +70,8 @@ def operate(name: str, ufunc: np.ufunc, *operands: Traced) -> Traced:
     """The operator called `name` in the `operator` module, of which `ufunc` is NumPy's form."""
     if name != "truediv" and all(type(each) in (int, bool, SymbolicInt) for each in operands):
         return _operate_on_sizes(name, *(int(n) if type(n) is bool else n for n in operands))
+    if name in ("lt", "le", "gt", "ge") and complex in map(weak_type, operands):
+        raise error(TypeError, "Python's complex numbers have no order", "compare their abs()")
     # A comparison that depends on array data is a tracer, never True.
     if name in ("truediv", "floordiv", "mod") and (operands[1] == 0) is True:
         raise error(ZeroDivisionError, "division by zero", "check the divisor first")

@@ -11,7 +11,7 @@ from .._tracing import Traced
 @kernel
 def square_difference(a: Traced, b: Traced) -> Traced:
     """`(a - b) ** 2`, with broadcasting."""
-    return np.square(a - b)
+    return np.square(np.subtract(a, b))
 
 
 @kernel
@@ -34,7 +34,7 @@ def xdivy_grad(x1: Traced, x2: Traced, grad: Traced) -> tuple[Traced, Traced]:
     `grad` is the gradient for the quotient. Each result has the shape of its input: it is summed
     over the axes along which that was broadcast.
     """
-    inverse = np.where(x1 == 0, 0, 1 / x2)
+    inverse = np.where(np.equal(x1, 0), 0, np.divide(1, x2))
     for_x1 = inverse * grad
-    for_x2 = -(x1 * inverse) * for_x1
+    for_x2 = -(inverse * x1) * for_x1
     return _sum_to_shape(for_x1, np.shape(x1)), _sum_to_shape(for_x2, np.shape(x2))

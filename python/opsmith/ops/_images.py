@@ -42,6 +42,7 @@ def _windows(
 @kernel
 def max_pool(x: Traced, window: Sizes, stride: Sizes | None = None, padding: Sizes = 0) -> Traced:
     """The greatest element of each window. `stride` defaults to `window`; padding never wins."""
+    x = np.asarray(x)
     windows, axes = _windows(x, window, stride, padding, lowest(x.dtype))
     return windows.max(axes)
 
@@ -55,7 +56,8 @@ def avg_pool(
     count_padding: bool = True,
 ) -> Traced:
     """The mean of each window. Padding is zeros, which count unless `count_padding` is false."""
-    windows, axes = _windows(as_float(x), window, stride, padding, 0)
+    x = as_float(x)
+    windows, axes = _windows(x, window, stride, padding, 0)
     if count_padding:
         return windows.mean(axes)
     plane = np.ones(x.shape[axes[0] :], windows.dtype)
@@ -72,6 +74,7 @@ def resize(x: Traced, size: Sizes, method: str = "linear", align_corners: bool =
     """
     if method not in ("linear", "nearest"):
         raise error(ValueError, f"unknown method {method!r}", "use 'linear' or 'nearest'")
+    x = np.asarray(x)
     (sizes,) = _per_axis(x, size)
     if min(sizes) < 1 or min(x.shape[-len(sizes) :]) < 1:
         raise error(ValueError, f"cannot resize shape {x.shape} to {sizes}", "use sizes above zero")

@@ -22,6 +22,7 @@ def matrix_diag(d: Traced, out_shape: Sequence[int] | None = None) -> Traced:
     They are square unless `out_shape`, the shape of the whole result, says otherwise. The diagonal
     is cut short or ends in zeros to fit it.
     """
+    d = np.asarray(d)
     shape = (*d.shape, *d.shape[-1:]) if out_shape is None else tuple(out_shape)
     if not d.ndim or len(shape) != d.ndim + 1 or shape[:-2] != d.shape[:-1]:
         cause = f"diagonals of shape {d.shape} do not fit a result of shape {shape}"
@@ -49,7 +50,7 @@ def _coordinates(indices: Traced, rank: int) -> tuple[Traced, ...]:
 @kernel
 def gather_nd(x: Traced, indices: Traced) -> Traced:
     """`result[i...] = x[tuple(indices[i...])]`: an element or a slice for each row of indices."""
-    return x[None][_coordinates(np.asarray(indices), x.ndim)]
+    return np.asarray(x)[None][_coordinates(np.asarray(indices), np.ndim(x))]
 
 
 @kernel
@@ -70,7 +71,7 @@ def scatter_nd(indices: Traced, updates: Traced, shape: Sequence[int]) -> Traced
 def segment_sum(data: Traced, segment_ids: Traced, num_segments: int) -> Traced:
     """`result[s]` is the sum of each `data[i...]` whose `segment_ids[i...]` is `s`."""
     ids = np.asarray(segment_ids)
-    return scatter_nd(ids[..., None], data, (num_segments, *data.shape[ids.ndim :]))
+    return scatter_nd(ids[..., None], data, (num_segments, *np.shape(data)[ids.ndim :]))
 
 
 @kernel

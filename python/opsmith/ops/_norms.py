@@ -27,6 +27,7 @@ def layer_norm(
 
     `gain` and `bias` broadcast against `x`.
     """
+    x = as_float(x)
     centred = x - x.mean(axis, keepdims=True)
     return _normalised(centred, np.square(centred).mean(axis, keepdims=True), eps, gain, bias)
 
@@ -57,6 +58,7 @@ def batch_norm(
     """
     if (mean is None) != (variance is None):
         raise error(ValueError, "batch_norm got only one of mean and variance", "pass both or none")
+    x = np.asarray(x)
     channels = np.size(x, axis)
     others = tuple(each for each in range(x.ndim) if each != axis % x.ndim)
     gain, bias, mean, variance = (

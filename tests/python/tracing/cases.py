@@ -87,6 +87,7 @@ np.uint8(s * 100), np.int8(-s * 60), i.astype(np.uint8) + int(abs(o) * 9)
 i[...] = s * np.nan
 a[...] = s * 1j
 (s * 9) ** 300
+s * 1j < 1
 x, y, w = t; [x + y for _ in range(2)], w
 [row.sum() for row in a], v.tolist(), [n * x for n, x in enumerate(v.flat)]
 o[()], o[...], o[None], o.T, o.reshape(1), o.sum(), o.argmax(), o.cumsum(), np.asarray(o + 1),

@@ -102,6 +102,11 @@ def test_refusal(function, kind, cause):
     np.testing.assert_array_equal(x.ravel(), np.arange(12))
 
 
+def test_text_made_from_data_cannot_be_returned():
+    with pytest.raises(TypeError, match="text made from array data"):
+        interpreted(lambda x: f"{x.max():.2f}")(np.ones(3))
+
+
 def test_an_open_axis_cannot_be_returned():
     with pytest.raises(ValueError, match="never reduced"):
         interpreted(lambda x: x[om.axis(3)])(np.ones(3))
