@@ -89,7 +89,7 @@ def _counts_coincide(a: Size, b: Size) -> bool:
 def _settled(shape: Shape) -> Shape:
     """Makes each size either a number below two, where strides do not matter, or at least two."""
     trace = active()
-    if trace.has_declared_sizes or is_static(shape):
+    if is_static(shape):
         return shape
     for size in shape:
         comparison, bound = ("le", 2) if hint(size) >= 2 else ("eq", hint(size))

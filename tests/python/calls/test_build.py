@@ -164,3 +164,15 @@ def test_verify_changes_neither_arguments_nor_captured_arrays():
     om.verify(om.kernel(update), x[1:], x[:-1])
     om.verify(affine.build(ROWS, GAIN), rows(3), GAIN, out=state)
     assert (state.tolist(), x.tolist()) == ([0, 0, 0], [0, 1, 2, 3])
+
+
+def test_a_named_size_of_one_turns_a_copy_into_a_view():
+    def clear(x):
+        x.T.ravel()[:] = 0
+
+    built = om.kernel(clear).build(om.spec(("m", "n"), "float64"))
+    for shape in [(2, 3), (1, 3), (3, 1)]:
+        ours, theirs = np.ones(shape), np.ones(shape)
+        built(ours)
+        clear(theirs)
+        np.testing.assert_array_equal(ours, theirs)
