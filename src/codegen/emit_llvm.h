@@ -55,6 +55,7 @@ class MemoryEmitter {
   llvm::Value* or_spare(llvm::Value* predicate, llvm::Value* address);
   void stream(const MemoryAccess& access, llvm::Value* address, llvm::Value* value);
   [[nodiscard]] bool can_mask(const MemoryAccess& access) const;
+  [[nodiscard]] bool prefers_mask(int stride, int count) const;
 
   Builder& builder_;
   const Machine& machine_;

@@ -1,5 +1,6 @@
 #include <llvm/IR/IntrinsicsX86.h>
 
+#include <bit>
 #include <numeric>
 
 #include "codegen/emit_llvm.h"
@@ -60,6 +61,11 @@ bool MemoryEmitter::can_mask(const MemoryAccess& access) const {
   return size_of(access.type.dtype) >= 4 ? machine_.masks_wide_lanes : machine_.masks_small_lanes;
 }
 
+/// An odd number of lanes would take several instructions. Masks of AVX2 are slower still.
+bool MemoryEmitter::prefers_mask(int stride, int count) const {
+  return machine_.masks_small_lanes && stride == 1 && !std::has_single_bit<unsigned>(count);
+}
+
 /// An access that must not happen goes to the stack instead, which needs no branch.
 Value* MemoryEmitter::or_spare(Value* predicate, Value* address) {
   if (predicate == builder_.getTrue()) return address;
@@ -108,7 +114,8 @@ Value* MemoryEmitter::load_bits(const MemoryAccess& access, llvm::Type* element)
   }
   const int stride = stride_of(access);
   const int count = leading_lanes(access);
-  if (stride != 0 && count > 0) return load_run(access, element, stride, count);
+  if (stride != 0 && count > 0 && !prefers_mask(stride, count))
+    return load_run(access, element, stride, count);
   llvm::Type* type = llvm::FixedVectorType::get(element, lanes);
   Value* result = llvm::Constant::getNullValue(type);
   if (stride == 1 && can_mask(access)) {
@@ -165,7 +172,7 @@ void MemoryEmitter::store(const MemoryAccess& access, Value* value, bool streams
     value = builder_.CreateZExt(value, llvm_type(builder_, {DType::U8, lanes}));
   const int stride = stride_of(access);
   const int count = leading_lanes(access);
-  if (std::abs(stride) == 1 && count > 0) {
+  if (std::abs(stride) == 1 && count > 0 && !prefers_mask(stride, count)) {
     Value* address = lane_address(access, stride < 0 ? count - 1 : 0);
     if (!access.predicate->getType()->isVectorTy()) address = or_spare(access.predicate, address);
     std::vector<int> positions(count);

@@ -52,6 +52,11 @@ struct Stage {
   int slot = -1;
   Exprs strides{};  ///< In bytes.
 
+  /// Set on a Map that a schedule has added to change a layout.
+  bool is_copy = false;
+  /// If not zero, a copy is stored as panels: this much of its last axis, then all the others.
+  int panel = 0;
+
   std::string name{};
   Location location{};
   int operations = 1;  ///< How many of the user's stages it stands for, after inlining.

@@ -19,25 +19,36 @@ Graph inline_stages(const Graph& graph, std::span<const StageId> stored);
 /// repeats do. Addresses become linear, and each part can be tiled by itself.
 Graph unflatten_axes(Graph graph);
 
+/// Makes one axis of two neighbours that a product, and every stage around it, only ever walks
+/// together in row-major order. The outer one stays, with an extent of one.
+Graph merge_axes(Graph graph);
+
 /// Makes it safe to write updates straight over their inputs, given that each runs after the other
 /// readers of its input. Where that cannot be, the new value goes through a stage of its own.
 Graph protect_updates(Graph graph);
 
-/// Asks that a stage take one of its `reads_of` from a copy, dense along one of the stage's axes.
+/// What a reduction combines, if that is a few operations on values that each ignore some axis or
+/// are reads: the two factors of a matrix product, however they are computed. Otherwise nothing.
+Exprs operands_of(const Stage& stage);
+
+/// The stage's reads, and then its other operands.
+Exprs copyable_values(const Stage& stage);
+
+/// Asks that a stage take one of its `copyable_values` from a copy, dense along one of its axes.
 struct Copy {
   StageId stage = 0;
-  int read = 0;
+  int value = 0;
   int axis = 0;
+  int panel = 0;  ///< See Stage.
 
   bool operator==(const Copy&) const = default;
 };
 
-/// Whether what `read` touches can be copied, in no more room than the stage that it reads.
-bool can_copy(const Graph& graph, const Stage& reader, Expr read);
+/// Whether the value can be computed ahead, with no element of an array held twice along a window.
+bool can_copy(const Graph& graph, const Stage& reader, Expr value);
 
-/// Inserts the copies, each just before its reader, and lists their new numbers in `inserted`. The
-/// dense axis is the last of each.
-Graph insert_copies(const Graph& graph, std::span<const Copy> copies,
-                    std::vector<StageId>* inserted = nullptr);
+/// Inserts the copies, each just before its reader, with the dense axis last. A simple stage that
+/// only a copy reads becomes part of it.
+Graph insert_copies(const Graph& graph, std::span<const Copy> copies);
 
 }  // namespace opsmith

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "graph/passes.h"
+#include "ir/build.h"
 #include "ir/walk.h"
 
 namespace opsmith {
@@ -54,6 +55,29 @@ bool reads_in_place(const Stage& stage, StageId input) {
   });
 }
 
+/// Has each copy compute the stages that only it reads, unless their own reads would be slow to
+/// transpose.
+Graph absorb_producers(Graph graph) {
+  constexpr std::size_t kMostReads = 3;
+  std::vector<int> uses(graph.size());
+  for (const Stage& stage : graph.stages) {
+    for (Expr read : reads_of(stage)) ++uses[stage_of(read)];
+  }
+  for (Stage& stage : graph.stages) {
+    if (!stage.is_copy) continue;
+    replace_reads(stage, [&](Expr read) {
+      const Stage& source = graph[stage_of(read)];
+      if (source.kind != StageKind::Map || source.is_output() || uses[stage_of(read)] > 1)
+        return read;
+      const Expr value = graph.instantiate(source.value, read);
+      if (reads_of(source).size() > kMostReads || !can_copy(graph, stage, value)) return read;
+      stage.operations += source.operations;
+      return value;
+    });
+  }
+  return remove_dead_stages(graph);
+}
+
 }  // namespace
 
 Graph inline_stages(const Graph& graph, std::span<const StageId> stored) {
@@ -97,55 +121,92 @@ Graph protect_updates(Graph graph) {
   return graph;
 }
 
-bool can_copy(const Graph& graph, const Stage& reader, Expr read) {
-  if (reader.kind == StageKind::Scatter || !read.arg(0).is(1)) return false;
-  // A read may owe its safety to an empty axis that it does not use, and that its copy would lack.
-  if (!graph.is_always_in_range(read)) return false;
+Exprs operands_of(const Stage& stage) {
+  constexpr int kMostOperations = 8;
+  if (stage.kind != StageKind::Reduce) return {};
+  Exprs axes = stage.axes();
+  std::erase_if(axes, [&](Expr axis) { return !depends_on(stage.value, axis); });
+  Exprs operands;
+  int operations = 0;
+  post_order({&stage.value, 1}, [&](Expr e) {
+    if (!contains(e, kHasRead) || operations > kMostOperations) return false;
+    const bool is_inner = e.op() != Op::Read &&
+                          std::ranges::all_of(axes, [&](Expr axis) { return depends_on(e, axis); });
+    if (!is_inner && std::ranges::count(operands, e) == 0) operands.push_back(e);
+    operations += is_inner ? 1 : 0;
+    return is_inner;
+  });
+  return operations <= kMostOperations ? operands : Exprs{};
+}
+
+Exprs copyable_values(const Stage& stage) {
+  Exprs values = reads_of(stage);
+  for (Expr operand : operands_of(stage)) {
+    if (operand.op() != Op::Read) values.push_back(operand);
+  }
+  return values;
+}
+
+bool can_copy(const Graph& graph, const Stage& reader, Expr value) {
+  if (reader.kind == StageKind::Scatter || contains(value, kHasCheck) ||
+      value.dtype() == DType::Index)
+    return false;
   const Exprs axes = reader.axes();
-  return std::ranges::all_of(indices_of(read), [&](Expr index) {
+  const auto is_simple = [&](Expr index) {
     const auto moves_it = [&](Expr axis) { return depends_on(index, axis); };
     return !contains(index, kHasRead) && std::ranges::count_if(axes, moves_it) <= 1;
+  };
+  return std::ranges::all_of(find_all({&value, 1}, Op::Read), [&](Expr read) {
+    // A read may owe its safety to an empty axis that it does not use, and that its copy would
+    // lack.
+    return read.arg(0).is(1) && graph.is_always_in_range(read) &&
+           std::ranges::all_of(indices_of(read), is_simple);
   });
 }
 
-Graph insert_copies(const Graph& graph, std::span<const Copy> copies,
-                    std::vector<StageId>* inserted) {
+Graph insert_copies(const Graph& graph, std::span<const Copy> copies) {
   if (copies.empty()) return graph;
   std::vector<std::vector<Copy>> wanted(graph.size());
   for (const Copy& copy : copies) wanted[copy.stage].push_back(copy);
 
   Graph result = without_stages(graph);
   std::vector<StageId> renumbered(graph.size());
-  std::map<std::pair<Expr, Exprs>, StageId> known;
-  const auto renumber = [&](Expr read) {
-    return result.read(renumbered[stage_of(read)], indices_of(read), read.arg(0));
+  std::map<std::tuple<Expr, Exprs, int>, StageId> known;
+  const auto renumber = [&](Expr node, Exprs args) {
+    if (node.op() != Op::Read) return rebuild(node, std::move(args));
+    return result.read(renumbered[stage_of(node)], std::span(args).subspan(1), args[0]);
   };
   for (StageId id = 0; id < graph.size(); ++id) {
     Stage stage = graph[id];
-    const Exprs reads = reads_of(stage);
     const Exprs axes = stage.axes();
     ExprMap redirected;
     for (const Copy& copy : wanted[id]) {
-      const Expr read = reads[copy.read];
+      const Expr original = copyable_values(stage)[copy.value];
       Exprs indices;
       for (Expr axis : axes) {
-        if (axis != axes[copy.axis] && depends_on(read, axis)) indices.push_back(axis);
+        if (axis != axes[copy.axis] && depends_on(original, axis)) indices.push_back(axis);
       }
       indices.push_back(axes[copy.axis]);
       Exprs shape;
       for (Expr axis : indices) shape.push_back(graph.pool->info(axis).end);
-      const Expr value = substitute(renumber(read), pair_up(indices, axes_of(shape)));
-      const auto [entry, is_new] = known.try_emplace({value, shape}, result.size());
-      if (is_new) append(result, map_like(stage, shape, value));
-      if (is_new && inserted != nullptr) inserted->push_back(entry->second);
-      redirected[read] = result.read(entry->second, indices);
+      const Expr value =
+          substitute(rewriter_of(kHasRead, renumber)(original), pair_up(indices, axes_of(shape)));
+      const auto [entry, is_new] = known.try_emplace({value, shape, copy.panel}, result.size());
+      if (is_new) {
+        Stage& added = result[append(result, map_like(stage, shape, value))];
+        added.is_copy = true;
+        added.panel = copy.panel;
+      }
+      redirected[original] = result.read(entry->second, indices);
     }
-    replace_reads(stage, [&](Expr read) {
-      return redirected.contains(read) ? redirected.at(read) : renumber(read);
-    });
+    const auto redirect = [&](Expr e) {
+      if (!contains(e, kHasRead)) return e;
+      return redirected.contains(e) ? redirected.at(e) : Expr();
+    };
+    stage.set_expressions(Rewriter(redirect, renumber)(stage.expressions()));
     renumbered[id] = append(result, std::move(stage));
   }
-  return result;
+  return absorb_producers(std::move(result));
 }
 
 }  // namespace opsmith

@@ -91,8 +91,10 @@ class NestEmitter {
     const Level& level = levels_[place.level];
     const auto needs_register = [&](const Effect& effect) {
       if (effect.kind == Effect::Kind::Scan) return place.level + 1 == levels_.size();
+      // Setting a total aside is cheap, unless there are so many that they fill the registers.
+      const std::int64_t few_terms = std::ssize(effects) > 8 ? kTermsInBlock / 2 : 8;
       if (is_in_register(effect))
-        return is_float_sum(effect) && !is_at_most(level.count, level.lanes * 8);
+        return is_float_sum(effect) && !is_at_most(level.count, level.lanes * few_terms);
       return effect.kind == Effect::Kind::Reduce && !varies_from(effect.offset, place.level);
     };
     with_registers(effects, place, needs_register, [&](const Effects& open) {
@@ -107,6 +109,9 @@ class NestEmitter {
 
  private:
   using Continuation = std::function<void(const Effects&, const Place&)>;
+
+  /// What the last trip does if too few iterations are left for it.
+  enum class Tail : std::uint8_t { None, Masked, Overlapped };
 
   /// Part of a loop's range, with the effects in terms of a variable that counts from its start.
   struct Piece {
@@ -277,33 +282,58 @@ class NestEmitter {
   void emit_trips(const Effects& effects, Expr variable, Expr count, const Place& place) {
     const Level& level = levels_[place.level];
     const int lanes = is_at_most(count, count.as_int() ? 1 : 2) ? 1 : level.lanes;
+    const bool may_overlap =
+        level.may_overlap && std::ranges::all_of(effects, [&](const Effect& effect) {
+          return effect.kind == Effect::Kind::Prefetch || depends_on(effect.offset, variable);
+        });
     Expr done = pool_.index(0);
-    const auto cover = [&](int width, int copies, bool is_masked) {
+    const auto cover = [&](int width, int copies, Tail tail) {
       const Expr left = count - done;
       const int step = width * copies;
-      const Expr trips = is_masked ? ceil_div(left, step) : floor_div(left, step);
+      const Expr trips = tail == Tail::None ? floor_div(left, step) : ceil_div(left, step);
       repeat(trips, *place.block, [&](Expr trip, Block& body) {
         Lanes inner = place.lanes;
-        Expr first = done + trip * step;
+        const Expr first = done + trip * step;
         if (width > 1) {
-          const Expr active = is_masked ? min(count - first, width) : pool_.index(width);
+          const Expr active = tail == Tail::Masked ? min(count - first, width) : pool_.index(width);
           inner = {width, pool_.ranged("lane", pool_.index(0), active),
-                   is_masked ? active : Expr()};
-          first = first + inner.variable;
+                   tail == Tail::Masked ? active : Expr()};
         }
         Exprs positions;
-        for (int copy = 0; copy < copies; ++copy) positions.push_back(first + copy * width);
+        for (int copy = 0; copy < copies; ++copy) {
+          Expr position = first + copy * width;
+          if (tail == Tail::Overlapped && copy > 0) position = min(position, count - width);
+          positions.push_back(width > 1 ? position + inner.variable : position);
+        }
         emit_level(interleave(effects, variable, positions), {place.level + 1, inner, &body});
       });
       done = done + trips * step;
     };
+    const auto known_rest = [&] { return static_cast<int>((count - done).as_int().value_or(0)); };
     const bool is_known = count.as_int().has_value();
+    const bool is_whole = level.is_whole && count == max(level.count, 0) && lanes == level.lanes;
+
+    if (level.lanes == 1 && level.unroll > 1) {
+      if (may_overlap && !is_whole && !(is_known && is_at_most(count, level.unroll)))
+        return cover(1, level.unroll, Tail::Overlapped);
+      cover(1, level.unroll, Tail::None);
+      if (is_known && effects[0].kind == Effect::Kind::Reduce)
+        return cover(1, std::max(known_rest(), 1), Tail::None);
+    } else if (level.unroll > 1 && lanes > 1) {
+      // LLVM splits a wide vector into registers op by op, which interleaves their chains of
+      // latency.
+      const bool is_wide = !may_overlap && std::has_single_bit<unsigned>(level.unroll);
+      cover(is_wide ? lanes * level.unroll : lanes, is_wide ? 1 : level.unroll, Tail::None);
+      if (may_overlap && known_rest() >= lanes)
+        return cover(lanes, static_cast<int>(ceil_div(known_rest(), lanes)), Tail::Overlapped);
+    }
+    if (is_whole && level.unroll > 1) return;
     const bool masks_tail = lanes > 1 && (is_known || can_mask(effects));
-    // LLVM splits a wide vector into registers op by op, which interleaves their chains of latency.
-    if (level.unroll > 1 && lanes > 1) cover(lanes * level.unroll, 1, false);
-    if (level.unroll > 1 && level.lanes == 1) cover(1, level.unroll, false);
-    if (is_known || !masks_tail || level.unroll == 1) cover(lanes, 1, false);
-    if (lanes > 1) cover(masks_tail && !(count - done).is(1) ? lanes : 1, 1, masks_tail);
+    if (is_known || !masks_tail || level.unroll == 1) cover(lanes, 1, Tail::None);
+    if (lanes > 1 && !is_whole) {
+      cover(masks_tail && !(count - done).is(1) ? lanes : 1, 1,
+            masks_tail ? Tail::Masked : Tail::None);
+    }
   }
 
   void repeat(Expr trips, Block& block, const std::function<void(Expr, Block&)>& emit_body) {

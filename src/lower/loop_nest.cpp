@@ -26,7 +26,8 @@ bool try_merge(LoopNest& nest, std::size_t outer_position) {
   const auto is_jammed = [](const Level& level) { return level.lanes == 1 && level.unroll > 1; };
   const bool scans =
       nest.effects[0].kind == Effect::Kind::Scan && outer_position + 2 == nest.levels.size();
-  if (is_jammed(outer) || is_jammed(inner) || scans) return false;
+  const bool are_both_wide = outer.lanes > 1 && is_jammed(inner);
+  if (is_jammed(outer) || are_both_wide || scans) return false;
   if (!is_nonnegative(Polynomial(outer.count)) && !is_nonnegative(Polynomial(inner.count)))
     return false;
 
@@ -46,7 +47,8 @@ bool try_merge(LoopNest& nest, std::size_t outer_position) {
 
   nest.effects = rewritten(std::move(nest.effects), std::move(flatten));
   const Level& widest = outer.lanes > 1 ? outer : inner;
-  nest.levels[outer_position] = {merged, count, widest.lanes, widest.unroll};
+  nest.levels[outer_position] = {merged,        count,           widest.lanes,
+                                 widest.unroll, widest.is_whole, widest.may_overlap};
   nest.levels.erase(nest.levels.begin() + static_cast<std::ptrdiff_t>(outer_position) + 1);
   return true;
 }

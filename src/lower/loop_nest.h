@@ -43,6 +43,9 @@ struct Level {
   Expr count;
   int lanes = 1;
   int unroll = 1;
+  bool is_whole = false;  ///< The count is a multiple of lanes * unroll.
+  /// One trip may do the same iteration twice, to save a tail. Both write the same value.
+  bool may_overlap = false;
 };
 
 struct LoopNest {

@@ -3,8 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bit>
 #include <limits>
+#include <map>
 #include <numeric>
+#include <set>
 
 #include "ir/build.h"
 #include "ir/polynomial.h"
@@ -48,14 +51,16 @@ Expr fold_products(Expr a, Expr b, int width) {
   return total;
 }
 
-/// Swaps ever smaller blocks across the diagonal of a square.
+/// Transposes each of the squares that the rows make side by side, by swapping ever smaller blocks
+/// across their diagonals.
 void transpose(Exprs& rows) {
   const int size = static_cast<int>(rows.size());
+  const int lanes = rows[0].lanes();
   for (int block = size / 2; block > 0; block /= 2) {
-    std::vector<int> upper(size);
-    std::vector<int> lower(size);
-    for (int lane = 0; lane < size; ++lane) {
-      upper[lane] = (lane & block) != 0 ? size + lane - block : lane;
+    std::vector<int> upper(lanes);
+    std::vector<int> lower(lanes);
+    for (int lane = 0; lane < lanes; ++lane) {
+      upper[lane] = (lane & block) != 0 ? lanes + lane - block : lane;
       lower[lane] = upper[lane] + block;
     }
     for (int row = 0; row < size; ++row) {
@@ -66,6 +71,61 @@ void transpose(Exprs& rows) {
       rows[row + block] = pick_lanes(a, b, lower);
     }
   }
+}
+
+/// Takes a power of two of vectors.
+Expr concatenate(std::span<const Expr> parts) {
+  if (parts.size() == 1) return parts[0];
+  std::vector<int> positions(parts.size() * parts[0].lanes());
+  std::iota(positions.begin(), positions.end(), 0);
+  const std::size_t half = parts.size() / 2;
+  return pick_lanes(concatenate(parts.first(half)), concatenate(parts.subspan(half)), positions);
+}
+
+/// Fewer strided accesses than this are left as they are.
+constexpr int kLeastTransposed = 4;
+
+/// Turns strided stores whose lanes are next to each other into a store for each lane.
+std::vector<Store> transpose_stores(const std::vector<Store>& stores) {
+  std::map<std::pair<int, Expr>, const Store*> strided;
+  for (const Store& store : stores) {
+    const bool is_strided = store.offset.op() == Op::Ramp && store.offset.dtype() == DType::Index &&
+                            !store.offset.arg(1).is(size_of(store.value.dtype()));
+    if (is_strided && store.predicate.is(1)) strided[{store.buffer, store.offset}] = &store;
+  }
+  std::vector<Store> result;
+  std::set<const Store*> taken;
+  for (const Store& first : stores) {
+    if (taken.contains(&first)) continue;
+    const int lanes = first.value.lanes();
+    const int size = size_of(first.value.dtype());
+    std::vector<const Store*> run;
+    for (Expr offset = first.offset; std::ssize(run) < lanes;
+         offset = ramp(offset.arg(0) + size, offset.arg(1), lanes)) {
+      const auto found = strided.find({first.buffer, offset});
+      if (found == strided.end() || taken.contains(found->second)) break;
+      run.push_back(found->second);
+    }
+    if (std::ssize(run) < kLeastTransposed) {
+      taken.insert(&first);
+      result.push_back(first);
+      continue;
+    }
+    taken.insert(run.begin(), run.end());
+    const auto side = static_cast<int>(std::bit_ceil(run.size()));
+    Exprs rows(side, run.back()->value);
+    std::ranges::transform(run, rows.begin(), &Store::value);
+    transpose(rows);
+    const Expr count = like(first.offset.arg(0), run.size());
+    for (int lane = 0; lane < lanes; ++lane) {
+      result.push_back(
+          {first.buffer,
+           ramp(first.offset.arg(0) + first.offset.arg(1) * lane, like(count, size), side),
+           slice_lanes(rows[lane % side], lane / side * side, side),
+           count.is(side) ? first.predicate : first_lanes(count, side)});
+    }
+  }
+  return result;
 }
 
 }  // namespace
@@ -166,11 +226,11 @@ Expr Vectoriser::masked(Expr predicate) const {
   return lanes_.active ? predicate & first_lanes(lanes_.active, lanes_.count) : predicate;
 }
 
-/// Finds strided loads that between them cover a square, and loads its rows instead.
+/// Finds strided loads that between them cover a block, and loads its rows instead.
 void Vectoriser::transpose_loads(const Exprs& roots) {
   const Exprs loads = find_all(roots, Op::Load);
   const ExprSet present(loads.begin(), loads.end());
-  if (std::ssize(loads) < lanes_.count) return;
+  if (std::ssize(loads) < kLeastTransposed) return;
   for (Expr first : loads) {
     if (!first.arg(0).is(1) || transposed_.contains(first) ||
         contains(first.arg(1), kHasRead | kHasCheck)) {
@@ -185,15 +245,23 @@ void Vectoriser::transpose_loads(const Exprs& roots) {
     };
     int columns = 1;
     while (columns < lanes_.count && present.contains(column(columns))) ++columns;
-    if (columns < lanes_.count) continue;
+    columns = static_cast<int>(std::bit_floor<unsigned>(columns));
+    // Short strides have a way of their own, which loads the gaps too.
+    const bool is_far =
+        !affine->step->range.within(-kLeastTransposed * size, kLeastTransposed * size);
+    if (columns < lanes_.count && (columns < kLeastTransposed || !is_far)) continue;
     Exprs rows;
-    for (int row = 0; row < lanes_.count; ++row) {
-      const Expr offset =
-          ramp(affine->base + affine->step * row, like(affine->base, size), lanes_.count);
-      rows.push_back(read(load(first.dtype(), buffer, offset, first.arg(0))));
+    for (int row = 0; row < columns; ++row) {
+      Exprs parts;
+      for (int lane = row; lane < lanes_.count; lane += columns) {
+        const Expr offset =
+            ramp(affine->base + affine->step * lane, like(affine->base, size), columns);
+        parts.push_back(read(load(first.dtype(), buffer, offset, first.arg(0))));
+      }
+      rows.push_back(concatenate(parts));
     }
     transpose(rows);
-    for (int i = 0; i < lanes_.count; ++i) transposed_[column(i)] = rows[i];
+    for (int i = 0; i < columns; ++i) transposed_[column(i)] = rows[i];
   }
 }
 
@@ -252,6 +320,8 @@ void Vectoriser::emit(const Effects& effects) {
     stores.push_back(
         {effect.buffer, offset, stored, masked(value(effect.condition)), effect.streams});
   }
+  if (std::ssize(stores) >= kLeastTransposed && effects[0].kind == Effect::Kind::Reduce)
+    stores = transpose_stores(stores);
   block_.insert(block_.end(), stores.begin(), stores.end());
 }
 

@@ -17,7 +17,12 @@ enum class Turn : std::uint8_t { Early, Normal, Late };
 std::vector<Turn> choose_turns(const PlanningContext& context) {
   const Dependences& dependences = context.dependences;
   const Graph& graph = dependences.graph();
-  const auto points = [&](StageId id) { return context.sizes.points(graph[id]); };
+  // A product counts as the largest array that it touches.
+  const auto points = [&](StageId id) {
+    const StageLoops& loops = context.loops[id];
+    return loops.block ? std::ranges::max(loops.traversals, {}, &Traversal::elements).elements
+                       : context.sizes.points(graph[id]);
+  };
   const auto most = [](const std::vector<StageId>& ids, const auto& measure) {
     double highest = 0;
     for (const StageId id : ids) highest = std::max(highest, measure(id));
@@ -50,8 +55,13 @@ std::vector<StageId> running_order(const PlanningContext& context) {
     for (std::vector<StageId> pending{last}; !pending.empty();) {
       const StageId id = pending.back();
       const std::vector<StageId>& earlier = dependences.predecessors(id);
-      const auto next = std::ranges::find_if(earlier, [&](StageId p) { return !placed[p]; });
-      if (next != earlier.end()) {
+      // The larger of a product's operands comes just before it, to share its tiles.
+      const auto urgency = [&](StageId p) {
+        const bool is_packing = context.loops[id].block && dependences.predecessors(p).empty();
+        return std::pair(placed[p], is_packing ? context.sizes.points(graph[p]) : 0);
+      };
+      const auto next = std::ranges::min_element(earlier, {}, urgency);
+      if (next != earlier.end() && !placed[*next]) {
         pending.push_back(*next);
         continue;
       }
@@ -77,7 +87,8 @@ Group form_nests(const PlanningContext& context, std::span<const StageId> stages
   std::vector<double> instructions;
   for (const StageId id : stages) {
     const StageLoops& loops = context.loops[id];
-    const Member& member = loops.nest.members[0];
+    const Nest& own = position_in(tiling.by_columns, id) < 0 ? loops.nest : loops.block->by_columns;
+    const Member& member = own.members[0];
     std::size_t home = 0;
     for (std::size_t i = 0; i < group.nests.size(); ++i) {
       for (const Member& other : group.nests[i].members) {
@@ -86,14 +97,16 @@ Group form_nests(const PlanningContext& context, std::span<const StageId> stages
     }
     for (; home < group.nests.size(); ++home) {
       const Nest& nest = group.nests[home];
-      if (nest.vector_loop == loops.nest.vector_loop && nest.jam_loop == loops.nest.jam_loop &&
-          nest.jam == loops.nest.jam && instructions[home] + loops.instructions <= kLongestBody &&
+      // A block of totals needs all the registers.
+      const bool has_block = loops.block || context.loops[nest.members[0].stage].block;
+      if (!has_block && nest.vector_loop == own.vector_loop && nest.jam_loop == own.jam_loop &&
+          nest.jam == own.jam && instructions[home] + loops.instructions <= kLongestBody &&
           context.dependences.can_join(nest, member, stages, tiling.dimensions)) {
         break;
       }
     }
     if (home == group.nests.size()) {
-      group.nests.push_back(loops.nest);
+      group.nests.push_back(own);
       instructions.push_back(loops.instructions);
       continue;
     }
@@ -109,7 +122,10 @@ Group form_nests(const PlanningContext& context, std::span<const StageId> stages
     for (const Member& member : nest.members) total += context.loops[member.stage].cycles;
     return nest.jam > 1 ? 0 : total;
   };
-  std::ranges::max_element(group.nests, {}, cycles)->prefetches = group.nests.size() > 1 || streams;
+  const bool has_block =
+      std::ranges::any_of(stages, [&](StageId id) { return context.loops[id].block.has_value(); });
+  std::ranges::max_element(group.nests, {}, cycles)->prefetches =
+      !has_block && (group.nests.size() > 1 || streams);
   return group;
 }
 
@@ -177,10 +193,9 @@ Schedule plan_schedule(const Graph& graph, const Machine& machine) {
   for (const StageLoops& stage : loops) {
     schedule.copies.insert(schedule.copies.end(), stage.copies.begin(), stage.copies.end());
   }
-  std::vector<StageId> copies;
-  fused = insert_copies(fused, schedule.copies, &copies);
+  fused = insert_copies(fused, schedule.copies);
   const Dependences dependences(fused);
-  if (!copies.empty()) loops = choose_loops(dependences, sizes, machine, copies);
+  if (!schedule.copies.empty()) loops = choose_loops(dependences, sizes, machine);
   schedule.groups = choose_groups({dependences, sizes, machine, loops});
   return schedule;
 }

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numeric>
 
 #include "ir/build.h"
 #include "ir/polynomial.h"
@@ -18,8 +19,11 @@ constexpr double kWorthPacking = 8;
 /// A reduction this short goes innermost, and reads its few rows side by side.
 constexpr double kShortReduction = 8;
 constexpr double kHorizontalCost = 10;
-/// Wider squares are no faster, and take twice as long to compile.
-constexpr int kMostTransposedLanes = 8;
+constexpr int kMostTransposedLanes = 16;
+/// Wider blocks are no faster, and take twice as long to compile.
+constexpr int kTransposedColumns = 8;
+/// A stage with fewer points than this is not worth unrolling, or copying for.
+constexpr double kFewPoints = 4096;
 
 using Strides = std::vector<double>;
 
@@ -60,7 +64,9 @@ class LoopChoice {
  public:
   LoopChoice(const Dependences& dependences, const Sizes& sizes, const Machine& machine,
              const std::vector<Strides>& layouts, StageId id)
-      : graph_(dependences.graph()),
+      : dependences_(dependences),
+        sizes_(sizes),
+        graph_(dependences.graph()),
         stage_(graph_[id]),
         accesses_(dependences.accesses(id)),
         machine_(machine),
@@ -96,6 +102,10 @@ class LoopChoice {
       plan_.writes_whole_lines = std::fmod(run, kCacheLine) == 0 || run >= 64 * kCacheLine;
       choose_unrolling(vector_axis);
     }
+    if (stage_.kind == StageKind::Reduce && points_ >= kFewPoints) {
+      const double instructions = vector_axis < 0 ? plan_.instructions : cost_along(vector_axis);
+      choose_block(dependences_, sizes_, machine_, lanes_, instructions * points_ / 2, plan_);
+    }
     return std::move(plan_);
   }
 
@@ -106,10 +116,13 @@ class LoopChoice {
     Nest& nest = plan_.nest;
     nest.vector_loop = position_in(order(), last);
     nest.lanes = std::min(lanes_, kMostTransposedLanes);
-    const int dense = dense_axis(plan_.traversals.front(), nest.lanes);
-    if (dense >= 0 && dense != last) {
+    if (stage_.panel > 0) nest.lanes = std::gcd(nest.lanes, stage_.panel);
+    const int dense = dense_axis(plan_.traversals.front(), 2);
+    if (dense == last) {
+      nest.vectors = std::clamp(stage_.panel / nest.lanes, 1, 4);
+    } else if (dense >= 0) {
       nest.jam_loop = position_in(order(), dense);
-      nest.jam = nest.lanes;
+      nest.jam = std::min(nest.lanes, kTransposedColumns);
     }
     return std::move(plan_);
   }
@@ -162,8 +175,8 @@ class LoopChoice {
     if (step <= read.element_bytes || step == kIrregular || extents_[axis] < lanes_) return false;
     const bool is_reused = points_ >= kWorthPacking * read.elements;
     const bool is_transposed =
-        step >= kCacheLine && points_ >= 4096 && dense_axis(read, lanes_) >= 0;
-    return (is_reused || is_transposed) && points_ >= 4096 &&
+        step >= kCacheLine && points_ >= kFewPoints && dense_axis(read, lanes_) >= 0;
+    return (is_reused || is_transposed) && points_ >= kFewPoints &&
            can_copy(graph_, stage_, accesses_[number].read);
   }
 
@@ -202,18 +215,22 @@ class LoopChoice {
     return lanes_ * (step >= kCacheLine && step != kIrregular ? 3 : 1.5);
   }
 
-  /// The axis with the fewest instructions for each point, or -1 if none beats scalar code.
+  /// Instructions for each point, with vectors along `axis`.
+  [[nodiscard]] double cost_along(int axis) const {
+    const double extent = merged_extent(axis);
+    double cost = arithmetic_;
+    for (std::size_t i = 0; i < plan_.traversals.size(); ++i) cost += access_cost(i, axis);
+    cost = (cost * std::ceil(extent / lanes_) + 2) / extent;
+    return is_reduced(axis) ? cost + kHorizontalCost / reduced_points() : cost;
+  }
+
+  /// The cheapest axis, or -1 if none beats scalar code.
   [[nodiscard]] int choose_vector_axis() const {
     int best = -1;
     double lowest = plan_.instructions;
     for (const int axis : axes_) {
       if (!is_reorderable(stage_, axis)) continue;
-      const double extent = merged_extent(axis);
-      double cost = arithmetic_;
-      for (std::size_t i = 0; i < plan_.traversals.size(); ++i) cost += access_cost(i, axis);
-      cost = (cost * std::ceil(extent / lanes_) + 2) / extent;
-      if (is_reduced(axis)) cost += kHorizontalCost / reduced_points();
-      if (cost <= lowest) {
+      if (const double cost = cost_along(axis); cost <= lowest) {
         best = axis;
         lowest = cost;
       }
@@ -281,23 +298,29 @@ class LoopChoice {
     const bool is_chained = holds_totals || stage_.kind == StageKind::Scan || arithmetic_ >= 12;
     nest.vectors = instructions > 160 ? 1 : (is_chained && instructions <= 64 ? 4 : 2);
 
-    if (points_ < 4096) nest.vectors = 1;
-    if (!holds_totals || is_reduced(vector_axis) || instructions > 12 || points_ < 4096) return;
-
-    // A block of totals lets each vector that is loaded serve several rows.
-    const auto shares_vectors = [&](int axis) {
-      return !is_reduced(axis) && axis != vector_axis && extents_[axis] >= 4 &&
-             std::ranges::any_of(plan_.traversals, [&](const Traversal& t) {
-               return !is_write(t) && t.steps[axis] == 0 && t.steps[vector_axis] != 0;
-             });
-    };
-    const auto rows = std::find_if(order().rbegin(), order().rend(), shares_vectors);
-    if (rows == order().rend()) return;
-    nest.jam_loop = position_in(order(), *rows);
-    nest.jam = 4;
-    nest.vectors = machine_.vector_registers / 8;
+    if (points_ < kFewPoints) nest.vectors = 1;
+    if (stage_.fuses_product && instructions <= 8 && points_ >= kFewPoints) jam_rows(vector_axis);
   }
 
+  /// A matrix times a vector takes several rows at once. They share the vector's loads, or the
+  /// totals', and memory is faster in several streams.
+  void jam_rows(int vector_axis) {
+    constexpr int kRows = 4;
+    const auto is_vector = [&](const Traversal& t) { return t.elements * kRows <= points_; };
+    const auto reads = std::span(plan_.traversals).first(accesses_.size());
+    if (reads.size() != 2 || is_vector(reads[0]) == is_vector(reads[1])) return;
+    const Traversal& vector = reads[is_vector(reads[0]) ? 0 : 1];
+    const int rows = order().size() > 1 && order().back() == vector_axis ? order().end()[-2] : -1;
+    if (rows < 0 || is_reduced(rows) == is_reduced(vector_axis) || extents_[rows] < kRows ||
+        (vector.steps[rows] == 0) != is_reduced(vector_axis))
+      return;
+    plan_.nest.jam_loop = position_in(order(), rows);
+    plan_.nest.jam = kRows;
+    plan_.nest.vectors = 2;
+  }
+
+  const Dependences& dependences_;
+  const Sizes& sizes_;
   const Graph& graph_;
   const Stage& stage_;
   const std::vector<Access>& accesses_;
@@ -332,7 +355,7 @@ std::vector<int> storage_order(const Stage& stage, const Nest& nest, const Membe
     return order;
   }
   order = member.axes;
-  if (nest.vector_loop >= 0) {
+  if (nest.vector_loop >= 0 && !nest.transposes) {
     std::rotate(order.begin() + nest.vector_loop, order.begin() + nest.vector_loop + 1,
                 order.end());
   }
@@ -341,7 +364,7 @@ std::vector<int> storage_order(const Stage& stage, const Nest& nest, const Membe
 }
 
 std::vector<StageLoops> choose_loops(const Dependences& dependences, const Sizes& sizes,
-                                     const Machine& machine, std::span<const StageId> copies) {
+                                     const Machine& machine) {
   const Graph& graph = dependences.graph();
   std::vector<StageLoops> plans(graph.size());
   std::vector<Strides> layouts(graph.size());
@@ -353,7 +376,7 @@ std::vector<StageLoops> choose_loops(const Dependences& dependences, const Sizes
       layouts[id] = dense_layout(stage, storage_order(stage, {}, {}));
     }
     LoopChoice choice(dependences, sizes, machine, layouts, id);
-    plans[id] = position_in(copies, id) >= 0 ? choice.choose_for_copy() : choice.choose();
+    plans[id] = stage.is_copy ? choice.choose_for_copy() : choice.choose();
     if (!layouts[id].empty()) continue;
     const Nest& nest = plans[id].nest;
     layouts[id] = dense_layout(stage, storage_order(stage, nest, nest.members[0]));

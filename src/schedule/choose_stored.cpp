@@ -102,7 +102,12 @@ class StorageChoice {
       evaluations += count;
     }
     // What does not vary leaves every loop, and a cast is as cheap as the load that it follows.
-    const bool is_trivial = facts.cost <= kLoadCost + 1 && instances.size() <= 4;
+    // A product has no slack for even that.
+    const bool is_reused = evaluations >= 8 * sizes_.points(graph_[id]) &&
+                           std::ranges::any_of(instances, [&](const auto& instance) {
+                             return graph_[instance.first.first].kind == StageKind::Reduce;
+                           });
+    const bool is_trivial = facts.cost <= kLoadCost + 1 && instances.size() <= 4 && !is_reused;
     if (is_trivial || !contains(graph_[id].value, kHasLocal)) return true;
     const auto copies = static_cast<double>(instances.size());
     const bool is_stencil = evaluations <= copies * sizes_.points(graph_[id]) &&

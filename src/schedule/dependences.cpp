@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "ir/polynomial.h"
+#include "ir/walk.h"
 
 namespace opsmith {
 namespace {
@@ -78,6 +79,16 @@ bool is_reorderable(const Stage& stage, int axis) {
   return std::ranges::find(stage.targets, stage.axes()[axis]) != stage.targets.end();
 }
 
+bool Dimension::is_lacked() const {
+  return std::ranges::any_of(stages, [](const Reach& reach) { return reach.axis < 0; });
+}
+
+bool Dimension::overlaps(const Dimension& other) const {
+  return !std::ranges::equal(
+      stages, other.stages, [](int a, int b) { return a < 0 || a != b; }, &Reach::axis,
+      &Reach::axis);
+}
+
 Dependences::Dependences(const Graph& graph)
     : graph_(graph),
       accesses_(graph.size()),
@@ -142,6 +153,22 @@ std::vector<Reach> Dependences::match_axes(std::span<const StageId> stages, Stag
   return result;
 }
 
+/// Whether a stage is only for later ones in the group, and they read the same of it in every tile.
+bool Dependences::lacks(std::span<const StageId> stages, int position,
+                        const Dimension& dimension) const {
+  const StageId id = stages[position];
+  if (graph_[id].kind != StageKind::Map || escapes(id, stages)) return false;
+  return std::ranges::all_of(readers_[id], [&](StageId reader) {
+    const int axis = dimension.stages[position_in(stages, reader)].axis;
+    if (axis < 0) return true;
+    if (graph_[reader].kind == StageKind::Scatter) return false;
+    const Expr variable = graph_.pool->axis(axis, graph_[reader].extents[axis]);
+    return std::ranges::none_of(accesses_[reader], [&](const Access& access) {
+      return access.source == id && depends_on(access.read, variable);
+    });
+  });
+}
+
 /// Widens a stage's reach to what later stages read of it, or of the input that it overwrites.
 bool Dependences::infer_reach(std::span<const StageId> stages, int position,
                               Dimension& dimension) const {
@@ -155,7 +182,9 @@ bool Dependences::infer_reach(std::span<const StageId> stages, int position,
     const Reach& theirs = dimension.stages[place];
     for (const Access& access : accesses_[reader]) {
       if (access.source != id) continue;
-      if (reach.axis >= stage.rank || access.indices[reach.axis].axis != theirs.axis) return false;
+      if (reach.axis >= stage.rank || theirs.axis < 0 ||
+          access.indices[reach.axis].axis != theirs.axis)
+        return false;
       const Reach& index = access.indices[reach.axis];
       const Interval span{theirs.low + index.low, theirs.high + index.high};
       needed = hull(needed.value_or(span), span);
@@ -172,6 +201,10 @@ std::optional<Dimension> Dependences::follow(std::span<const StageId> stages, St
   Dimension dimension{{}, match_axes(stages, anchor, axis)};
   for (int position = static_cast<int>(stages.size()) - 1; position >= 0; --position) {
     const Stage& stage = graph_[stages[position]];
+    if (stages[position] != anchor && lacks(stages, position, dimension)) {
+      dimension.stages[position].axis = -1;
+      continue;
+    }
     const int own = dimension.stages[position].axis;
     if (own < 0 || (stage.kind == StageKind::Scan && own == stage.scan_axis)) return std::nullopt;
     if (own >= stage.rank && stage.kind != StageKind::Reduce) return std::nullopt;
@@ -186,7 +219,8 @@ std::optional<Dimension> Dependences::follow(std::span<const StageId> stages, St
         if (access.source != updated_[stages[writer]]) continue;
         const Reach& index = access.indices[dimension.stages[writer].axis];
         const Reach& reach = dimension.stages[reader];
-        if (index.axis != reach.axis || !index.is_exact() || !reach.is_exact()) return std::nullopt;
+        if (reach.axis < 0 || index.axis != reach.axis || !index.is_exact() || !reach.is_exact())
+          return std::nullopt;
       }
     }
   }

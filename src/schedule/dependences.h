@@ -25,12 +25,16 @@ struct Access {
   std::vector<Reach> indices;  ///< In terms of the reader's axes.
 };
 
-/// An axis that runs through every stage of a group.
+/// An axis that runs through the stages of a group. A Map that every tile needs whole may lack it.
 struct Dimension {
   Expr extent;
   /// For each stage: its axis, and how far outside the tile it must be computed.
   std::vector<Reach> stages;
   bool is_reduced = false;
+
+  [[nodiscard]] bool is_lacked() const;
+  /// Whether the two have an axis of some stage in common.
+  [[nodiscard]] bool overlaps(const Dimension& other) const;
 };
 
 class Dependences {
@@ -62,6 +66,8 @@ class Dependences {
  private:
   [[nodiscard]] std::vector<Reach> match_axes(std::span<const StageId> stages, StageId anchor,
                                               int axis) const;
+  [[nodiscard]] bool lacks(std::span<const StageId> stages, int position,
+                           const Dimension& dimension) const;
   [[nodiscard]] bool infer_reach(std::span<const StageId> stages, int position,
                                  Dimension& dimension) const;
 

@@ -30,6 +30,15 @@ struct Traversal {
   double elements;  ///< Distinct ones.
 };
 
+/// The operands of a reduction that keeps a block of totals in registers. Each is read many times.
+struct BlockOperands {
+  StageId rows;     ///< Broadcast, an element for each row of the block.
+  StageId columns;  ///< Loaded in vectors.
+  /// The same loops with those over the columns outside, for when the rows fit in cache and the
+  /// columns do not.
+  Nest by_columns;
+};
+
 /// The loops that suit one stage.
 struct StageLoops {
   Nest nest;  ///< With the stage as its only member.
@@ -39,11 +48,17 @@ struct StageLoops {
   bool writes_whole_lines = true;  ///< Nearly always, given an aligned start.
   double instructions = 0;
   double cycles = 0;  ///< For the whole stage, with its data near.
+  std::optional<BlockOperands> block{};
 };
 
-/// For each stage but inputs. `copies` are the stages that exist to change a layout.
+/// For each stage but inputs.
 std::vector<StageLoops> choose_loops(const Dependences& dependences, const Sizes& sizes,
-                                     const Machine& machine, std::span<const StageId> copies = {});
+                                     const Machine& machine);
+
+/// Replaces the `loops` of a reduction, if it would take fewer than `cycles` with a block of totals
+/// in registers, as a matrix product does.
+void choose_block(const Dependences& dependences, const Sizes& sizes, const Machine& machine,
+                  int lanes, double cycles, StageLoops& loops);
 
 /// The axes of a stage's own storage from slowest to fastest, given the nest that computes it.
 std::vector<int> storage_order(const Stage& stage, const Nest& nest, const Member& member);
@@ -60,10 +75,14 @@ struct Tiling {
   std::vector<Dimension> dimensions;  ///< One for each tile.
   double cycles = 0;                  ///< For the group.
   bool can_be_tiled = false;
+  std::vector<StageId> by_columns{};  ///< The stages that should take that order of loops.
 };
 
 /// The best way to run `stages`, in this order, as one group.
 Tiling choose_tiling(const PlanningContext& context, std::span<const StageId> stages);
+
+/// The same, for stages among which one has a block of totals.
+Tiling choose_block_tiling(const PlanningContext& context, std::span<const StageId> stages);
 
 std::vector<Group> choose_groups(const PlanningContext& context);
 

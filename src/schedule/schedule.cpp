@@ -88,7 +88,8 @@ class LegalityCheck {
         continue;
       }
       for (std::size_t i = 0; i < stages.size(); ++i) {
-        require_of(stages[i], cut.emplace(stages[i], dimension->stages[i].axis).second,
+        const int axis = dimension->stages[i].axis;
+        require_of(stages[i], axis < 0 || cut.emplace(stages[i], axis).second,
                    "has an axis that is tiled twice");
       }
       dimensions.push_back(*dimension);
@@ -116,12 +117,9 @@ class LegalityCheck {
                nest.jam_loop == -1 ? nest.jam == 1
                                    : is_free(nest.jam_loop) && nest.jam_loop != nest.vector_loop,
                "cannot interleave the trips of that loop");
-    const auto is_width = [](int count, int most) {
-      return count <= most && std::has_single_bit<unsigned>(count);
-    };
-    require(nest.lanes > 0 && is_width(nest.lanes, kMostLanes) && nest.vectors > 0 &&
-                is_width(nest.vectors, kMostVectors),
-            "lanes and vectors must be small powers of two");
+    require(is_in(nest.lanes, 1, kMostLanes + 1) && std::has_single_bit<unsigned>(nest.lanes) &&
+                is_in(nest.vectors, 1, kMostVectors + 1),
+            "lanes must be a small power of two, and vectors few");
     require(is_in(nest.jam, 1, kMostJam + 1), "too many trips are interleaved");
   }
 
@@ -142,7 +140,7 @@ std::vector<StageId> Group::stages() const {
 
 Graph fused_graph(const Graph& graph, const std::vector<StageId>& stored) {
   for (const StageId id : stored) require(is_in(id, 0, graph.size()), "a stage does not exist");
-  return protect_updates(unflatten_axes(inline_stages(graph, stored)));
+  return protect_updates(merge_axes(unflatten_axes(inline_stages(graph, stored))));
 }
 
 Graph scheduled_graph(const Graph& graph, const Schedule& schedule) {
@@ -150,9 +148,11 @@ Graph scheduled_graph(const Graph& graph, const Schedule& schedule) {
   for (const Copy& copy : schedule.copies) {
     require(is_in(copy.stage, 0, fused.size()), "a stage does not exist");
     const Stage& reader = fused[copy.stage];
-    const Exprs reads = reads_of(reader);
-    require(is_in(copy.read, 0, std::ssize(reads)) && can_copy(fused, reader, reads[copy.read]) &&
-                position_in(loop_axes(reader), copy.axis) >= 0,
+    const Exprs values = copyable_values(reader);
+    require(is_in(copy.value, 0, std::ssize(values)) &&
+                can_copy(fused, reader, values[copy.value]) &&
+                position_in(loop_axes(reader), copy.axis) >= 0 &&
+                is_in(copy.panel, 0, kMostLanes * kMostVectors + 1),
             "a read cannot be copied");
   }
   Graph result = insert_copies(fused, schedule.copies);

@@ -34,16 +34,19 @@ struct Nest {
   int jam = 1;
   /// While it computes, it fetches the arrays that the group's other nests are about to use.
   bool prefetches = false;
+  /// Its members are laid out with the last loop's axis fastest, and not the vector loop's.
+  bool transposes = false;
 
   bool operator==(const Nest&) const = default;
 };
 
-/// Cuts one axis of one stage, and with it the matching axis of every stage in the group.
+/// Cuts one axis of one stage, and with it the matching axis of the other stages in the group.
 struct Tile {
   StageId stage = 0;
   int axis = 0;
   std::int64_t size = 1;
-  /// If a stage reduces along it: the most partial results that tasks may compute side by side.
+  /// The most tasks along it, if a stage reduces along it or lacks it. Each has its own partial
+  /// results, and computes once the stages that lack it.
   std::int64_t parts = 1;
 
   bool operator==(const Tile&) const = default;

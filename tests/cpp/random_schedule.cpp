@@ -10,12 +10,13 @@ namespace {
 std::vector<Copy> random_copies(const Graph& fused, Random& random) {
   std::vector<Copy> copies;
   for (StageId id = 0; id < fused.size(); ++id) {
-    const Exprs reads = reads_of(fused[id]);
-    for (int read = 0; read < std::ssize(reads); ++read) {
-      if (loop_axes(fused[id]).empty() || !can_copy(fused, fused[id], reads[read]) ||
+    const Exprs values = copyable_values(fused[id]);
+    for (int value = 0; value < std::ssize(values); ++value) {
+      if (loop_axes(fused[id]).empty() || !can_copy(fused, fused[id], values[value]) ||
           !random.one_in(6))
         continue;
-      copies.push_back({id, read, random.among(loop_axes(fused[id]))});
+      copies.push_back(
+          {id, value, random.among(loop_axes(fused[id])), random.among<int>({0, 0, 4, 8, 12})});
     }
   }
   return copies;
@@ -35,17 +36,19 @@ Nest random_nest(const Stage& stage, StageId id, Random& random) {
     while (is_reorderable(stage, *next)) ++next;
     axes[loop] = *next++;
   }
-  Nest nest{.members = {Member{id, axes}}, .prefetches = random.one_in(4)};
+  Nest nest{.members = {Member{id, axes}},
+            .prefetches = random.one_in(4),
+            .transposes = random.one_in(4)};
   if (random.one_in(2)) random.shuffle(free_loops);
   if (!free_loops.empty() && !random.one_in(6)) {
     nest.vector_loop = free_loops.back();
     nest.lanes = random.among<int>({2, 4, 4, 8, 8, 16});
-    nest.vectors = random.among<int>({1, 1, 2, 4});
+    nest.vectors = random.among<int>({1, 1, 2, 3, 4});
     free_loops.pop_back();
   }
-  if (!free_loops.empty() && random.one_in(4)) {
+  if (!free_loops.empty() && random.one_in(stage.kind == StageKind::Reduce ? 2 : 4)) {
     nest.jam_loop = free_loops.back();
-    nest.jam = random.one_in(2) && nest.lanes * nest.vectors <= 8 ? nest.lanes : 2;
+    nest.jam = random.one_in(2) && nest.lanes * nest.vectors <= 16 ? random.between(3, 8) : 2;
   }
   return nest;
 }
@@ -58,11 +61,8 @@ Group random_group(const Dependences& dependences, const std::vector<StageId>& s
   const StageId anchor = random.among(stages);
   for (int axis = 0; axis < std::ssize(graph[anchor].extents); ++axis) {
     const auto dimension = dependences.follow(stages, anchor, axis);
-    const auto is_apart = [&](const Dimension& other) {
-      return std::ranges::equal(dimension->stages, other.stages, std::not_equal_to{}, &Reach::axis,
-                                &Reach::axis);
-    };
-    if (!dimension || random.one_in(4) || !std::ranges::all_of(dimensions, is_apart)) continue;
+    const auto overlaps = [&](const Dimension& other) { return dimension->overlaps(other); };
+    if (!dimension || random.one_in(4) || std::ranges::any_of(dimensions, overlaps)) continue;
     dimensions.push_back(*dimension);
     group.tiles.push_back(
         {anchor, axis, random.among<int>({1, 2, 3, 4, 8, 16, 100}), random.between(1, 5)});

@@ -1,0 +1,94 @@
+#include "lower/tile_space.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "ir/build.h"
+
+namespace opsmith {
+
+Block& Cut::enter(Block& block) const {
+  if (tile == task) return block;
+  return std::get<Loop>(block.emplace_back(Loop{tile, owned.begin, owned.end})).body;
+}
+
+TileSpace::TileSpace(const Dependences& dependences, const Group& group)
+    : graph_(dependences.graph()), pool_(*graph_.pool), stages_(group.stages()) {
+  launch_.tasks = pool_.index(1);
+  for (const Tile& tile : group.tiles) {
+    const std::optional<Dimension> dimension = dependences.follow(stages_, tile.stage, tile.axis);
+    if (!dimension) internal_error("the schedule was not checked");
+    Cut cut{*dimension, tile.size};
+    // An empty extent still has a tile, for the sake of empty sums.
+    cut.tiles = max(ceil_div(dimension->extent, tile.size), 1);
+    const bool has_parts = dimension->is_reduced || dimension->is_lacked();
+    cut.tasks = has_parts ? min(cut.tiles, tile.parts) : cut.tiles;
+    launch_.tasks = launch_.tasks * cut.tasks;
+    cuts_.push_back(std::move(cut));
+  }
+  launch_.task = pool_.ranged("task", pool_.index(0), launch_.tasks);
+  Expr rest = launch_.task;
+  for (std::size_t d = cuts_.size(); d-- > 0;) {
+    Cut& cut = cuts_[d];
+    cut.task = pool_.index(0);
+    if (!cut.tasks.is(1)) {
+      cut.task = pool_.ranged(fmt::format("p{}", d), pool_.index(0), cut.tasks);
+      launch_.body.emplace_back(Let{cut.task, d == 0 ? rest : rest % cut.tasks});
+      rest = floor_div(rest, cut.tasks);
+    }
+    const auto first_tile = [&](Expr task) { return floor_div(task * cut.tiles, cut.tasks); };
+    const bool owns_one = cut.tasks == cut.tiles;
+    cut.owned = owns_one ? Range{cut.task, cut.task + 1}
+                         : Range{first_tile(cut.task), first_tile(cut.task + 1)};
+    cut.tile = owns_one ? cut.task : pool_.ranged(fmt::format("t{}", d), pool_.index(0), cut.tiles);
+  }
+}
+
+const Reach& TileSpace::reach(const Cut& cut, StageId id) const {
+  return cut.dimension.stages[position_in(stages_, id)];
+}
+
+std::size_t TileSpace::depth(StageId id) const {
+  std::size_t depth = cuts_.size();
+  while (depth > 0 && reach(cuts_[depth - 1], id).axis < 0) --depth;
+  return depth;
+}
+
+std::vector<Range> TileSpace::region(StageId id, bool of_task) const {
+  const Stage& stage = graph_[id];
+  std::vector<Range> ranges;
+  for (Expr extent : stage.extents) ranges.push_back({pool_.index(0), extent});
+  for (const Cut& cut : cuts_) {
+    const auto [axis, low, high] = reach(cut, id);
+    if (axis < 0) continue;
+    const Range tiles = of_task ? cut.owned : Range{cut.tile, cut.tile + 1};
+    const Expr begin = tiles.begin * cut.size + low;
+    const Expr end = min(tiles.end * cut.size, cut.dimension.extent);
+    ranges[axis] = {low < 0 ? max(begin, 0) : begin, min(end + high, stage.extents[axis])};
+    if (stage.kind != StageKind::Scatter) continue;
+    if (const int paired = paired_axis(stage, axis); paired >= 0) ranges[paired] = ranges[axis];
+  }
+  return ranges;
+}
+
+bool TileSpace::is_multiple(StageId id, int axis, std::int64_t step) const {
+  const Stage& stage = graph_[id];
+  return stage.kind != StageKind::Scatter && (stage.extents[axis] % step).is(0) &&
+         std::ranges::all_of(cuts_, [&](const Cut& cut) {
+           const Reach& along = reach(cut, id);
+           return along.axis != axis || (along.is_exact() && cut.size % step == 0 &&
+                                         cut.dimension.extent == stage.extents[axis]);
+         });
+}
+
+Exprs TileSpace::point_of(const Member& member, const std::vector<Level>& levels) const {
+  const std::vector<Range> ranges = region(member.stage);
+  Exprs point(ranges.size(), pool_.index(0));
+  for (std::size_t loop = 0; loop < member.axes.size(); ++loop) {
+    point[member.axes[loop]] = ranges[member.axes[loop]].begin + levels[loop].variable;
+  }
+  return point;
+}
+
+}  // namespace opsmith

@@ -1,0 +1,328 @@
+// A reduction whose operands each ignore an axis of the result can hold a block of totals in
+// registers, and use each value that it loads for a whole row or column of them. That is a matrix
+// product, a convolution or a table of distances, depending on the indices and the operations.
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <limits>
+#include <numeric>
+
+#include "ir/tape.h"
+#include "ir/walk.h"
+#include "schedule/planner.h"
+
+namespace opsmith {
+namespace {
+
+constexpr double kCacheLine = 64;
+constexpr int kMostVectors = 4;
+constexpr int kMostRows = 16;
+/// Rows that may run past the end each take a register for their address.
+constexpr int kMostClampedRows = 8;
+constexpr double kFmaLatency = 4;
+constexpr double kLoadsPerCycle = 1.8;
+constexpr double kSecondCacheBytesPerCycle = 22;
+constexpr double kCyclesToStart = 20;
+// Cycles for each vector.
+constexpr double kCopyCycles = 2;
+constexpr double kTransposeCycles = 5;
+
+struct Operand {
+  int number;  // Among the stage's copyable values.
+  Expr value;
+  Traversal traversal;  // Of its largest read.
+  std::vector<bool> varies;
+  double elements = 1;
+  bool can_copy = false;
+
+  [[nodiscard]] bool is_read() const { return value.op() == Op::Read; }
+};
+
+struct Block {
+  int row_axis = -1;
+  int column_axis = -1;
+  int rows = 1;
+  int vectors = 1;
+  bool transposes = false;
+  double cycles = 0;
+};
+
+/// The stride of each axis of the result that a stage ends up in, if only maps lead there.
+/// Otherwise row-major order is a good guess.
+std::vector<double> wanted_strides(const Dependences& dependences, StageId id) {
+  const Graph& graph = dependences.graph();
+  const Stage& stage = graph[id];
+  std::vector<int> axes(stage.rank);
+  std::iota(axes.begin(), axes.end(), 0);
+  while (!graph[id].is_output() && graph[dependences.readers(id).back()].kind == StageKind::Map) {
+    const StageId reader = dependences.readers(id).back();
+    const Access& access = *std::ranges::find(dependences.accesses(reader), id, &Access::source);
+    for (int& axis : axes) axis = axis < 0 ? axis : access.indices[axis].axis;
+    id = reader;
+  }
+  std::vector<double> strides(stage.rank);
+  double step = 1;
+  for (int axis = stage.rank - 1; axis >= 0; --axis) {
+    const bool is_known = graph[id].is_output() && axes[axis] >= 0;
+    strides[axis] = is_known
+                        ? static_cast<double>(std::abs(estimate(graph[id].strides[axes[axis]])) /
+                                              size_of(graph[id].dtype))
+                        : step;
+    if (!stage.extents[axis].is(1)) step *= 2;
+  }
+  return strides;
+}
+
+class BlockChoice {
+ public:
+  BlockChoice(const Dependences& dependences, const Sizes& sizes, const Machine& machine, int lanes,
+              const StageLoops& loops)
+      : graph_(dependences.graph()),
+        machine_(machine),
+        id_(loops.nest.members[0].stage),
+        stage_(graph_[id_]),
+        order_(loops.nest.members[0].axes),
+        lanes_(lanes),
+        wanted_(wanted_strides(dependences, id_)) {
+    for (Expr extent : stage_.extents) extents_.push_back(sizes.of(extent));
+    for (const int axis : order_) (axis < stage_.rank ? cells_ : terms_) *= extents_[axis];
+    const Exprs operands = operands_of(stage_);
+    if (operands.size() < 2) return;
+    for (Expr value : operands)
+      operands_.push_back(describe(value, dependences.accesses(id_), loops));
+    const double own = arithmetic_cost({&stage_.value, 1}) - arithmetic_cost(operands);
+    operations_ = own + (stage_.fuses_product ? 0 : (stage_.combiner == Combiner::Sum ? 1 : 3));
+  }
+
+  /// With no rows if none takes fewer than `cycles`.
+  [[nodiscard]] Block choose(double cycles) const {
+    Block best{.rows = 0, .cycles = cycles};
+    for (const Operand& operand : operands_) {
+      // The stage was planned once already, and its operands have been laid out for a block.
+      if (panel_of(operand) > 0) best.cycles = std::numeric_limits<double>::infinity();
+    }
+    for (int column_axis = 0; column_axis < stage_.rank; ++column_axis) {
+      for (int row_axis = 0; row_axis < stage_.rank; ++row_axis) {
+        if (separates(row_axis, column_axis)) improve(best, row_axis, column_axis);
+      }
+    }
+    return best;
+  }
+
+  void apply(const Block& block, StageLoops& loops) const {
+    loops.copies.clear();
+    for (const Operand& operand : operands_) {
+      if (is_copied(operand, block)) {
+        const bool is_column = operand.varies[block.column_axis];
+        loops.copies.push_back({id_, operand.number,
+                                is_column ? block.column_axis : depth_axis(operand),
+                                is_column ? block.vectors * lanes_ : 0});
+      }
+    }
+    const Operand& rows = largest_along(block.row_axis);
+    const Operand& columns = largest_along(block.column_axis);
+    loops.nest = make_nest(block, rows, columns, block.transposes);
+    loops.block = {rows.traversal.array, columns.traversal.array,
+                   make_nest(block, rows, columns, true)};
+    loops.cycles = compute_cycles(block);
+  }
+
+ private:
+  [[nodiscard]] Operand describe(Expr value, const std::vector<Access>& accesses,
+                                 const StageLoops& loops) const {
+    const Exprs values = copyable_values(stage_);
+    Operand operand{
+        static_cast<int>(std::ranges::find(values, value) - values.begin()), value, {}, {}};
+    for (Expr read : find_all({&value, 1}, Op::Read)) {
+      const Traversal& traversal =
+          loops.traversals[std::ranges::find(accesses, read, &Access::read) - accesses.begin()];
+      if (traversal.elements > operand.traversal.elements) operand.traversal = traversal;
+    }
+    for (Expr axis : stage_.axes()) {
+      operand.varies.push_back(axis.op() == Op::Var && depends_on(value, axis));
+      if (operand.varies.back()) operand.elements *= extents_[operand.varies.size() - 1];
+    }
+    operand.can_copy = can_copy(graph_, stage_, value);
+    return operand;
+  }
+
+  [[nodiscard]] int panel_of(const Operand& operand) const {
+    return operand.is_read() ? graph_[operand.traversal.array].panel : 0;
+  }
+
+  /// Whether some operand varies along each axis, and none along both.
+  [[nodiscard]] bool separates(int row_axis, int column_axis) const {
+    const auto along = [](int axis) {
+      return [axis](const Operand& operand) { return operand.varies[axis]; };
+    };
+    return std::ranges::any_of(operands_, along(row_axis)) &&
+           std::ranges::any_of(operands_, along(column_axis)) &&
+           std::ranges::none_of(operands_, [&](const Operand& operand) {
+             return operand.varies[row_axis] && operand.varies[column_axis];
+           });
+  }
+
+  [[nodiscard]] const Operand& largest_along(int axis) const {
+    return *std::ranges::max_element(operands_, {}, [&](const Operand& operand) {
+      return operand.varies[axis] ? operand.elements : 0;
+    });
+  }
+
+  /// The reduced axis along which the operand moves least, or -1.
+  [[nodiscard]] int depth_axis(const Operand& operand) const {
+    int best = -1;
+    for (const int axis : order_) {
+      if (axis < stage_.rank || !operand.varies[axis]) continue;
+      if (best < 0 || operand.traversal.steps[axis] <= operand.traversal.steps[best]) best = axis;
+    }
+    return best;
+  }
+
+  /// Whether each step of the reduction takes a line of the operand from somewhere new.
+  [[nodiscard]] bool jumps(const Operand& operand, double bytes) const {
+    const int depth = depth_axis(operand);
+    return depth >= 0 && operand.traversal.steps[depth] > bytes &&
+           terms_ * operand.traversal.steps[depth] > static_cast<double>(machine_.l1_bytes);
+  }
+
+  [[nodiscard]] bool is_copied(const Operand& operand, const Block& block) const {
+    if (!operand.can_copy || depth_axis(operand) < 0 || graph_[operand.traversal.array].is_copy)
+      return false;
+    const double uses = cells_ * terms_ / operand.elements;
+    const double width = block.vectors * lanes_;
+    if (!operand.varies[block.column_axis])
+      return !operand.is_read() || (uses > 3 * width && jumps(operand, kCacheLine));
+    if (!operand.is_read() ||
+        operand.traversal.steps[block.column_axis] != operand.traversal.element_bytes)
+      return true;
+    return uses > 2 * block.rows && jumps(operand, 2 * width * operand.traversal.element_bytes);
+  }
+
+  /// For one vector of an operand, read in place along `axis`.
+  [[nodiscard]] double read_cycles(const Operand& operand, int axis) const {
+    const double stride = operand.traversal.steps[axis] / operand.traversal.element_bytes;
+    const double loads = stride <= 1 ? 1 : (stride <= 4 ? 2 * stride : 2.0 * lanes_);
+    return loads / kLoadsPerCycle + arithmetic_cost({&operand.value, 1}) / 2;
+  }
+
+  [[nodiscard]] double copy_cycles(const Block& block) const {
+    double cycles = 0;
+    for (const Operand& operand : operands_) {
+      if (!is_copied(operand, block)) continue;
+      const int axis = operand.varies[block.column_axis] ? block.column_axis : depth_axis(operand);
+      const bool is_transposed = operand.traversal.steps[axis] > operand.traversal.element_bytes;
+      const double filled = extents_[axis] / std::ceil(extents_[axis] / lanes_);
+      cycles += operand.elements / filled * (is_transposed ? kTransposeCycles : kCopyCycles);
+    }
+    return cycles;
+  }
+
+  /// From the first term to the last store, for a block with this many vectors in a row.
+  [[nodiscard]] double block_cycles(const Block& block, int vectors) const {
+    double loads = 0;
+    for (const Operand& operand : operands_) {
+      const bool is_plain = is_copied(operand, block) || panel_of(operand) > 0;
+      if (!operand.varies[block.column_axis]) {
+        const double count = operand.varies[block.row_axis] ? block.rows : 1;
+        loads +=
+            count * (1 / kLoadsPerCycle + (is_plain ? 0 : arithmetic_cost({&operand.value, 1})));
+        continue;
+      }
+      // A vector that is read in place may lie across two lines.
+      const double cycles =
+          is_plain ? 1 / kLoadsPerCycle : read_cycles(operand, block.column_axis) + 0.3;
+      loads += vectors * cycles;
+    }
+    const double totals = block.rows * vectors;
+    const double from_cache = vectors * machine_.vector_bytes / kSecondCacheBytesPerCycle;
+    // Loads and the loop's own steps are never quite free.
+    const double step =
+        std::max({totals * operations_ / 2, loads, from_cache, kFmaLatency}) + (loads + 2) / 8;
+    double store = 1.5 * lanes_;
+    if (wanted_[block.column_axis] == 1) store = 1;
+    if (block.transposes)
+      store = kTransposeCycles * std::bit_ceil<unsigned>(block.rows) / block.rows;
+    return step * terms_ + totals * store + kCyclesToStart;
+  }
+
+  [[nodiscard]] double compute_cycles(const Block& block) const {
+    const double rows = extents_[block.row_axis];
+    const double columns = extents_[block.column_axis];
+    const double vectors = std::ceil(columns / lanes_);
+    const auto rest = static_cast<int>(std::fmod(vectors, block.vectors));
+    double across = std::floor(vectors / block.vectors) * block_cycles(block, block.vectors);
+    if (rest > 0) across += block_cycles(block, rest);
+    return across * std::ceil(rows / block.rows) * cells_ / rows / columns;
+  }
+
+  void improve(Block& best, int row_axis, int column_axis) const {
+    const auto is_column = [&](const Operand& operand) { return operand.varies[column_axis]; };
+    const auto column_operands = static_cast<int>(std::ranges::count_if(operands_, is_column));
+    const bool is_sized = stage_.extents[row_axis].as_int().has_value();
+    const int spare = stage_.fuses_product ? 1 : 3;
+    for (int vectors = 1; vectors <= kMostVectors && (vectors - 1) * lanes_ < extents_[column_axis];
+         ++vectors) {
+      const bool fits_panels = std::ranges::all_of(operands_, [&](const Operand& operand) {
+        return panel_of(operand) == 0 ||
+               (panel_of(operand) == vectors * lanes_ &&
+                operand.traversal.steps[column_axis] == operand.traversal.element_bytes);
+      });
+      if (!fits_panels) continue;
+      const int registers = machine_.vector_registers /
+                            std::max(lanes_ * size_of(stage_.dtype) / machine_.vector_bytes, 1);
+      const int most = std::min((registers - spare) / vectors - column_operands, kMostRows);
+      for (int rows = 2; rows <= most && rows <= extents_[row_axis]; ++rows) {
+        const bool divides = is_sized && std::fmod(extents_[row_axis], rows) == 0;
+        if (!divides && rows > kMostClampedRows) continue;
+        Block block{row_axis, column_axis, rows, vectors};
+        block.transposes = wanted_[row_axis] == 1 && rows >= 4 && rows <= lanes_;
+        block.cycles = compute_cycles(block) + copy_cycles(block);
+        if (block.cycles < best.cycles) best = block;
+      }
+    }
+  }
+
+  /// Axes that both operands share go outside, and the reduced ones inside, in the order that the
+  /// columns are laid out.
+  [[nodiscard]] Nest make_nest(const Block& block, const Operand& rows, const Operand& columns,
+                               bool by_columns) const {
+    const auto place = [&](int axis) {
+      if (axis >= stage_.rank) return std::tuple(3, false, -columns.traversal.steps[axis]);
+      const bool is_inner = columns.varies[axis] != by_columns;
+      return std::tuple(rows.varies[axis] == columns.varies[axis] ? 0 : (is_inner ? 2 : 1),
+                        axis == block.row_axis || axis == block.column_axis, -wanted_[axis]);
+    };
+    std::vector<int> order = order_;
+    std::ranges::stable_sort(order, {}, place);
+    return {.members = {{id_, order}},
+            .vector_loop = position_in(order, block.column_axis),
+            .lanes = lanes_,
+            .vectors = block.vectors,
+            .jam_loop = position_in(order, block.row_axis),
+            .jam = block.rows,
+            .transposes = block.transposes};
+  }
+
+  const Graph& graph_;
+  const Machine& machine_;
+  StageId id_;
+  const Stage& stage_;
+  std::vector<int> order_;
+  int lanes_;
+  std::vector<double> wanted_;  // In elements.
+  std::vector<double> extents_;
+  std::vector<Operand> operands_;
+  double cells_ = 1;
+  double terms_ = 1;
+  double operations_ = 1;
+};
+
+}  // namespace
+
+void choose_block(const Dependences& dependences, const Sizes& sizes, const Machine& machine,
+                  int lanes, double cycles, StageLoops& loops) {
+  const BlockChoice choice(dependences, sizes, machine, lanes, loops);
+  if (const Block block = choice.choose(cycles); block.rows > 0) choice.apply(block, loops);
+}
+
+}  // namespace opsmith

@@ -1,0 +1,271 @@
+// Tiles for a group with products in it. Those read each element many times, so the aim is not to
+// stream through the first cache but to keep an operand in the second, tile after tile.
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <utility>
+
+#include "schedule/tiled_group.h"
+
+namespace opsmith {
+namespace {
+
+constexpr double kCyclesForTile = 200;
+/// Loading and storing a block of totals costs as much as this many of its terms.
+constexpr double kTermsToResume = 24;
+
+class BlockTilingChoice : TiledGroup {
+ public:
+  using TiledGroup::TiledGroup;
+
+  [[nodiscard]] Tiling choose() const {
+    Plan best;
+    for (const std::vector<std::size_t>& order : orders()) {
+      for (const bool starts_small : {false, true}) {
+        Plan plan{order};
+        for (std::size_t d = 0; d < candidates_.size(); ++d) {
+          const std::vector<double> sizes = sizes_along(d);
+          plan.sizes.push_back(starts_small && !candidates_[d].dimension.is_reduced ? sizes.front()
+                                                                                    : sizes.back());
+        }
+        descend(plan);
+        if (best.cycles == 0 || plan.cycles < best.cycles) best = plan;
+      }
+    }
+    return tiling_for(best);
+  }
+
+ private:
+  struct Plan {
+    std::vector<std::size_t> order{};  // Of the dimensions, outermost first.
+    TileSizes sizes{};
+    double wanted_tasks = kNominalThreads;
+    double cycles = 0;
+  };
+
+  /// How many of each there are along each dimension.
+  struct Counts {
+    std::vector<double> tiles;
+    std::vector<double> tasks;
+  };
+
+  /// An operand stays in cache while the dimensions that it lacks go by, so those come last.
+  [[nodiscard]] std::vector<std::vector<std::size_t>> orders() const {
+    const StageId anchor = std::ranges::max(stages_, {}, [&](StageId id) {
+      return context_.loops[id].block ? context_.loops[id].cycles : 0;
+    });
+    const BlockOperands& block = *context_.loops[anchor].block;
+    std::vector<std::vector<std::size_t>> orders;
+    for (const StageId staying : {block.columns, block.rows}) {
+      std::vector<std::size_t> order(candidates_.size());
+      std::iota(order.begin(), order.end(), 0);
+      std::ranges::stable_sort(order, {}, [&](std::size_t d) {
+        const bool is_shared = array(block.rows).steps[d] != 0 &&
+                               array(block.columns).steps[d] != 0 &&
+                               !candidates_[d].dimension.is_reduced;
+        return std::tuple(array(staying).steps[d] == 0, candidates_[d].dimension.is_reduced,
+                          !is_shared);
+      });
+      if (orders.empty() || orders[0] != order) orders.push_back(order);
+    }
+    return orders;
+  }
+
+  [[nodiscard]] const Array& array(StageId id) const {
+    return *std::ranges::find(arrays_, id, &Array::id);
+  }
+
+  /// From the least to the whole extent.
+  [[nodiscard]] std::vector<double> sizes_along(std::size_t d) const {
+    const Candidate& candidate = candidates_[d];
+    std::vector<double> sizes;
+    const bool is_fixed =
+        candidate.filtered_updates > 0 ||
+        (candidate.dimension.is_reduced && std::ranges::any_of(stages_, [&](StageId id) {
+           return context_.loops[id].nest.transposes;
+         }));
+    double wanted =
+        candidate.dimension.is_reduced ? std::max(candidate.granule, 128.0) : candidate.granule;
+    for (; !is_fixed && wanted < candidate.extent;
+         wanted = std::max(wanted * 1.5, wanted + candidate.granule)) {
+      const double size = round_size(d, wanted, wanted * 0.9);
+      if (size < candidate.extent && (sizes.empty() || size > sizes.back())) sizes.push_back(size);
+    }
+    sizes.push_back(candidate.extent);
+    return sizes;
+  }
+
+  /// Improves one choice at a time.
+  void descend(Plan& plan) const {
+    plan.cycles = cost(plan);
+    const auto choose_among = [&](double& choice, const std::vector<double>& options) {
+      for (const double option : options) {
+        const double before = std::exchange(choice, option);
+        const double cycles = cost(plan);
+        if (cycles < plan.cycles) {
+          plan.cycles = cycles;
+        } else {
+          choice = before;
+        }
+      }
+    };
+    for (int round = 0; round < 3; ++round) {
+      const double before = plan.cycles;
+      for (const std::size_t d : plan.order) choose_among(plan.sizes[d], sizes_along(d));
+      choose_among(plan.wanted_tasks,
+                   {1, kNominalThreads, 2 * kNominalThreads, 4 * kNominalThreads, kMostParts});
+      if (plan.cycles > before * 0.995) break;
+    }
+  }
+
+  /// Dimensions along which tasks repeat work are shared out only as far as the others fall short.
+  [[nodiscard]] Counts count(const Plan& plan) const {
+    Counts counts{plan.sizes, plan.sizes};
+    double wanted = plan.wanted_tasks;
+    for (const int repetition : {0, 1, 2}) {
+      for (const std::size_t d : plan.order) {
+        const Dimension& dimension = candidates_[d].dimension;
+        if (repetition != (dimension.is_reduced ? 2 : int{dimension.is_lacked()})) continue;
+        counts.tiles[d] = counts.tasks[d] = std::ceil(candidates_[d].extent / plan.sizes[d]);
+        if (repetition > 0)
+          counts.tasks[d] = std::clamp(repetition == 1 ? std::ceil(wanted) : std::floor(wanted),
+                                       1.0, counts.tiles[d]);
+        wanted /= counts.tasks[d];
+      }
+    }
+    return counts;
+  }
+
+  /// How many times something is needed afresh that only `changes` along some dimensions. Along
+  /// those inside the last that it changes with, it is kept by each task.
+  static double repeats(const Plan& plan, const Counts& counts, const auto& changes) {
+    double times = 1;
+    bool is_kept = true;
+    for (auto d = plan.order.rbegin(); d != plan.order.rend(); ++d) {
+      if (counts.tiles[*d] == 1) continue;
+      if (changes(*d)) {
+        is_kept = false;
+      } else {
+        times *= is_kept ? counts.tasks[*d] : counts.tiles[*d];
+      }
+    }
+    return times;
+  }
+
+  /// The share of what is read again that has left the second cache by then.
+  [[nodiscard]] double miss_rate(double bytes) const {
+    return std::clamp(bytes / static_cast<double>(context_.machine.l2_bytes) * 2 - 1, 0.0, 1.0);
+  }
+
+  [[nodiscard]] double compute_cycles(const Plan& plan, const Counts& counts) const {
+    double total = 0;
+    for (std::size_t i = 0; i < stages_.size(); ++i) {
+      const StageLoops& loops = context_.loops[stages_[i]];
+      const auto has = [&](std::size_t d) { return candidates_[d].dimension.stages[i].axis >= 0; };
+      double cycles = loops.cycles * repeats(plan, counts, has);
+      for (std::size_t d = 0; d < candidates_.size(); ++d) {
+        const Reach& reach = candidates_[d].dimension.stages[i];
+        if (counts.tiles[d] == 1) continue;
+        const double extra = reach.axis >= graph_[stages_[i]].rank
+                                 ? kTermsToResume
+                                 : static_cast<double>(reach.high - reach.low);
+        cycles *= 1 + extra / plan.sizes[d];
+      }
+      if (loops.block) {
+        // Within a tile, one operand is read again for each strip of the other.
+        const double rows = tile_bytes(array(loops.block->rows), plan.sizes);
+        const double columns = tile_bytes(array(loops.block->columns), plan.sizes);
+        const double panel =
+            columns * std::min(1.0, loops.nest.lanes * loops.nest.vectors / width(i, plan));
+        cycles *= 1 + miss_rate(panel) + miss_rate(std::min(rows + panel, columns)) / 4;
+      }
+      total += cycles;
+    }
+    return total;
+  }
+
+  /// Of a tile of one of the stages, along its vectors.
+  [[nodiscard]] double width(std::size_t position, const Plan& plan) const {
+    const Nest& nest = context_.loops[stages_[position]].nest;
+    const int axis = nest.members[0].axes[nest.vector_loop];
+    for (std::size_t d = 0; d < candidates_.size(); ++d) {
+      if (candidates_[d].dimension.stages[position].axis == axis) return plan.sizes[d];
+    }
+    return context_.sizes.of(graph_[stages_[position]].extents[axis]);
+  }
+
+  /// Whether only a copy reads the array, so that nothing is gained by its staying in cache.
+  [[nodiscard]] bool is_only_copied(const Array& array) const {
+    return std::ranges::all_of(context_.dependences.readers(array.id),
+                               [&](StageId reader) { return graph_[reader].is_copy; }) &&
+           position_in(stages_, array.id) < 0;
+  }
+
+  [[nodiscard]] double traffic(const Plan& plan, const Counts& counts) const {
+    const double tiles = count_tiles(plan.sizes);
+    double bytes = 0;
+    double kept = 0;
+    for (const Array& array : arrays_) {
+      const auto moves = [&](std::size_t d) { return array.steps[d] != 0; };
+      const double times = repeats(plan, counts, moves);
+      const double tile = tile_bytes(array, plan.sizes);
+      const bool stays = array.bytes * times * 1.5 < tile * tiles && !is_only_copied(array);
+      if (array.is_scratch || stays) kept += tile;
+      // What the threads all read in turn soon sits in the cache of each.
+      const bool is_small = array.bytes * 4 < static_cast<double>(context_.machine.l2_bytes);
+      if (!array.is_scratch)
+        bytes +=
+            array.bytes * jump_factor(array, plan.sizes) * (is_small ? 1 + (times - 1) / 4 : times);
+    }
+    // Anything that spills is slower than its bytes suggest, and tiles that are kept small are
+    // safe.
+    return bytes + kept * tiles * (miss_rate(kept) + 0.01);
+  }
+
+  [[nodiscard]] double cost(const Plan& plan) const {
+    const Counts counts = count(plan);
+    const double cycles = compute_cycles(plan, counts) + traffic(plan, counts) / kBytesPerCycle +
+                          count_tiles(plan.sizes) * kCyclesForTile;
+    const double tasks =
+        std::reduce(counts.tasks.begin(), counts.tasks.end(), 1.0, std::multiplies{});
+    const double threads =
+        std::clamp(std::min(tasks, cycles / kThreadWorthyCycles), 1.0, kNominalThreads);
+    // At the end, threads wait for the last task.
+    return cycles / threads + (threads > 1 ? cycles / tasks / 8 : 0) + kLaunchCycles;
+  }
+
+  [[nodiscard]] Tiling tiling_for(const Plan& plan) const {
+    Tiling tiling{{}, {}, plan.cycles, !candidates_.empty()};
+    const Counts counts = count(plan);
+    for (const std::size_t d : plan.order) {
+      const Candidate& candidate = candidates_[d];
+      // A symbolic extent may turn out far larger than planned.
+      const bool needs_cap = candidate.is_symbolic && !candidate.dimension.is_reduced &&
+                             candidate.filtered_updates == 0;
+      if (counts.tiles[d] == 1 && !needs_cap) continue;
+      Tile tile = candidate.tile;
+      tile.size = static_cast<std::int64_t>(std::ceil(plan.sizes[d] / candidate.granule) *
+                                            candidate.granule);
+      if (candidate.dimension.is_reduced || candidate.dimension.is_lacked())
+        tile.parts = static_cast<std::int64_t>(counts.tasks[d]);
+      tiling.tiles.push_back(tile);
+      tiling.dimensions.push_back(candidate.dimension);
+    }
+    for (const StageId id : stages_) {
+      const std::optional<BlockOperands>& block = context_.loops[id].block;
+      if (!block) continue;
+      const double columns = tile_bytes(array(block->columns), plan.sizes);
+      if (miss_rate(columns) > 0 && tile_bytes(array(block->rows), plan.sizes) < columns)
+        tiling.by_columns.push_back(id);
+    }
+    return tiling;
+  }
+};
+
+}  // namespace
+
+Tiling choose_block_tiling(const PlanningContext& context, std::span<const StageId> stages) {
+  return BlockTilingChoice(context, stages).choose();
+}
+
+}  // namespace opsmith
