@@ -41,27 +41,30 @@ Expr merge_terms(const Effect& effect, std::span<const Expr> terms) {
                  merge_terms(effect, terms.subspan(half)));
 }
 
-/// The effects of several trips of a loop, as those of one.
-Effects interleave(const Effects& effects, Expr variable, const Exprs& positions) {
+/// The effects of several trips of a loop, as those of one: trip by trip if `by_trip`, else effect
+/// by effect.
+Effects interleave(const Effects& effects, Expr variable, const Exprs& positions, bool by_trip) {
   std::vector<Rewriter> trips;
   for (Expr position : positions) trips.push_back(substituter({{variable, position}}));
-  Effects result;
+  std::vector<Effects> runs(by_trip ? trips.size() : 1);
   for (const Effect& effect : effects) {
     const bool shares_total =
         effect.kind == Effect::Kind::Reduce && !depends_on(effect.offset, variable);
     Exprs terms;
-    for (Rewriter& trip : trips) {
+    for (std::size_t trip = 0; trip < trips.size(); ++trip) {
       Effect copy = effect;
-      for (Expr* e : {&copy.condition, &copy.offset, &copy.value}) *e = trip(*e);
+      for (Expr* e : {&copy.condition, &copy.offset, &copy.value}) *e = trips[trip](*e);
       terms.push_back(copy.value);
-      if (!shares_total) result.push_back(copy);
+      if (!shares_total) runs[by_trip ? trip : 0].push_back(copy);
     }
     if (!shares_total) continue;
-    result.push_back(effect);
-    result.back().value = merge_terms(effect, terms);
-    result.back().fuses_product &= terms.size() == 1;
+    Effect& merged = runs.back().emplace_back(effect);
+    merged.value = merge_terms(effect, terms);
+    merged.fuses_product &= terms.size() == 1;
   }
-  return result;
+  for (const Effects& run : std::span(runs).subspan(1))
+    runs[0].insert(runs[0].end(), run.begin(), run.end());
+  return std::move(runs[0]);
 }
 
 class NestEmitter {
@@ -305,7 +308,9 @@ class NestEmitter {
           if (tail == Tail::Overlapped && copy > 0) position = min(position, count - width);
           positions.push_back(width > 1 ? position + inner.variable : position);
         }
-        emit_level(interleave(effects, variable, positions), {place.level + 1, inner, &body});
+        // A block of totals goes row by row, so that only one row's operand is in a register.
+        emit_level(interleave(effects, variable, positions, width == 1),
+                   {place.level + 1, inner, &body});
       });
       done = done + trips * step;
     };

@@ -12,8 +12,10 @@ Expr Placement::offset(std::span<const Expr> indices) const {
   for (std::size_t axis = 0; axis < indices.size(); ++axis) {
     Expr index = corner.empty() ? indices[axis] : indices[axis] - corner[axis];
     if (panel > 0 && axis + 1 == indices.size()) {
-      total = total + floor_div(index, panel) * panel_stride;
-      index = index % panel;
+      // Not a remainder, at whose wrapping the loop would be split.
+      const Expr before = floor_div(index, panel);
+      total = total + before * panel_stride;
+      index = index - before * panel;
     }
     total = total + index * strides[axis];
   }
