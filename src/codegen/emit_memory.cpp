@@ -90,14 +90,24 @@ Value* MemoryEmitter::load_run(const MemoryAccess& access, llvm::Type* element, 
   const int span = std::abs(stride) * (count - 1) + 1;
   Value* address = lane_address(access, stride < 0 ? count - 1 : 0);
   if (!access.predicate->getType()->isVectorTy()) address = or_spare(access.predicate, address);
-  Value* run = tagged(
-      builder_.CreateAlignedLoad(llvm::FixedVectorType::get(element, span), address, kUnaligned),
-      access);
-  if (stride == 1 && count == access.type.lanes) return run;
+  const auto load_from = [&](int first, int length) {
+    Value* start = first == 0 ? address : builder_.CreateConstGEP1_32(element, address, first);
+    return tagged(
+        builder_.CreateAlignedLoad(llvm::FixedVectorType::get(element, length), start, kUnaligned),
+        access);
+  };
+  if (stride == 1 && count == access.type.lanes) return load_from(0, span);
+  // Two loads that overlap take fewer instructions than one of an odd length.
+  const auto half = static_cast<int>(std::bit_floor<unsigned>(span));
+  std::vector<int> both(2 * static_cast<std::size_t>(half));
+  std::iota(both.begin(), both.end(), 0);
+  Value* run = builder_.CreateShuffleVector(load_from(0, half), load_from(span - half, half), both);
   // Idle lanes are zero, which no arithmetic is slow on.
-  std::vector<int> positions(access.type.lanes, span);
-  for (int lane = 0; lane < count; ++lane)
-    positions[lane] = lane * stride + (stride < 0 ? span - 1 : 0);
+  std::vector<int> positions(access.type.lanes, 2 * half);
+  for (int lane = 0; lane < count; ++lane) {
+    const int position = lane * stride + (stride < 0 ? span - 1 : 0);
+    positions[lane] = position < half ? position : position + 2 * half - span;
+  }
   return builder_.CreateShuffleVector(run, llvm::Constant::getNullValue(run->getType()), positions);
 }
 

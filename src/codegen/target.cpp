@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 #include <llvm/ADT/StringMap.h>
 #include <llvm/TargetParser/Host.h>
+#include <unistd.h>
 
 #include <fstream>
 #include <set>
@@ -73,6 +74,7 @@ Machine detect_host() {
   Machine machine = x86_machine(cpu == "generic" ? "x86-64" : cpu, present);
   machine.features = fmt::format("{}", fmt::join(switches, ","));
 #endif
+  machine.cores = static_cast<int>(std::max(sysconf(_SC_NPROCESSORS_CONF), 1L));
   measure_caches(machine);
   // AMD's last level is fast and belongs to a few cores. Any other that is large is shared by
   // dozens.

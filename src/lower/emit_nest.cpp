@@ -56,6 +56,7 @@ Effects interleave(const Effects& effects, Expr variable, const Exprs& positions
       for (Expr* e : {&copy.condition, &copy.offset, &copy.value}) *e = trips[trip](*e);
       terms.push_back(copy.value);
       if (!shares_total) runs[by_trip ? trip : 0].push_back(copy);
+      if (effect.kind == Effect::Kind::Lookahead) break;
     }
     if (!shares_total) continue;
     Effect& merged = runs.back().emplace_back(effect);
@@ -222,7 +223,7 @@ class NestEmitter {
   }
 
   static Block* enter_if(Expr condition, Block& block) {
-    return condition.is(1) ? &block : &std::get<If>(block.emplace_back(If{condition})).body;
+    return condition.is(1) ? &block : &std::get<If>(block.emplace_back(If{condition, {}})).body;
   }
 
   Piece make_piece(const Effects& effects, const Level& level, Expr begin, Expr end) {
@@ -262,7 +263,7 @@ class NestEmitter {
       return is_float_sum(effect) && is_in_register(effect);
     };
     if (is_at_most(count, 2 * length) || std::ranges::none_of(effects, needs_blocks)) {
-      return emit_trips(effects, variable, count, place);
+      return emit_stretches(effects, variable, count, place);
     }
     repeat(ceil_div(count, length), *place.block, [&](Expr block, Block& body) {
       const Expr rest = min(count - block * length, length);
@@ -270,7 +271,28 @@ class NestEmitter {
       const Place inside{place.level, place.lanes, &body};
       with_registers(rewritten(effects, substituter({{variable, block * length + inner}})), inside,
                      needs_blocks,
-                     [&](const Effects& open) { emit_trips(open, inner, rest, inside); });
+                     [&](const Effects& open) { emit_stretches(open, inner, rest, inside); });
+    });
+  }
+
+  void emit_stretches(Effects effects, Expr variable, Expr count, const Place& place) {
+    const int length = levels_[place.level].stretch;
+    if (length == 0) return emit_trips(effects, variable, count, place);
+    const auto ahead = std::ranges::stable_partition(
+        effects, [](const Effect& effect) { return effect.kind != Effect::Kind::Lookahead; });
+    const Effects requests(ahead.begin(), ahead.end());
+    effects.erase(ahead.begin(), ahead.end());
+    repeat(ceil_div(count, length), *place.block, [&](Expr stretch, Block& body) {
+      ExprMap start{{variable, stretch * length}};
+      if (place.lanes.variable) start[place.lanes.variable] = pool_.index(0);
+      for (const Effect& request : rewritten(requests, substituter(start))) {
+        body.emplace_back(
+            Prefetch{request.buffer, request.offset, static_cast<int>(request.value->payload)});
+      }
+      const Expr rest = min(count - stretch * length, length);
+      const Expr inner = pool_.ranged(pool_.info(variable).name, pool_.index(0), rest);
+      emit_trips(rewritten(effects, substituter({{variable, stretch * length + inner}})), inner,
+                 rest, {place.level, place.lanes, &body});
     });
   }
 
@@ -287,7 +309,7 @@ class NestEmitter {
     const int lanes = is_at_most(count, count.as_int() ? 1 : 2) ? 1 : level.lanes;
     const bool may_overlap =
         level.may_overlap && std::ranges::all_of(effects, [&](const Effect& effect) {
-          return effect.kind == Effect::Kind::Prefetch || depends_on(effect.offset, variable);
+          return effect.kind >= Effect::Kind::Prefetch || depends_on(effect.offset, variable);
         });
     Expr done = pool_.index(0);
     const auto cover = [&](int width, int copies, Tail tail) {
@@ -318,9 +340,19 @@ class NestEmitter {
     const bool is_known = count.as_int().has_value();
     const bool is_whole = level.is_whole && count == max(level.count, 0) && lanes == level.lanes;
 
-    if (level.lanes == 1 && level.unroll > 1) {
-      if (may_overlap && !is_whole && !(is_known && is_at_most(count, level.unroll)))
-        return cover(1, level.unroll, Tail::Overlapped);
+    if (level.lanes == 1 && level.unroll == 1 && level.steps > 1) {
+      repeat(floor_div(count, level.steps), *place.block, [&](Expr trip, Block& body) {
+        for (int step = 0; step < level.steps; ++step) {
+          emit_level(rewritten(effects, substituter({{variable, trip * level.steps + step}})),
+                     {place.level + 1, place.lanes, &body});
+        }
+      });
+      done = floor_div(count, level.steps) * level.steps;
+    } else if (level.lanes == 1 && level.unroll > 1) {
+      // A tail of its own is worth its code if overlapping would waste over a thirtieth of the
+      // work.
+      const bool is_few = is_known && is_at_most(count, 30 * ((-count) % level.unroll)->payload);
+      if (may_overlap && !is_whole && !is_few) return cover(1, level.unroll, Tail::Overlapped);
       cover(1, level.unroll, Tail::None);
       if (is_known && effects[0].kind == Effect::Kind::Reduce)
         return cover(1, std::max(known_rest(), 1), Tail::None);
@@ -345,7 +377,9 @@ class NestEmitter {
     if (is_at_most(trips, 0)) return;
     if (trips.is(1)) return emit_body(pool_.index(0), block);
     Loop loop{pool_.ranged(fmt::format("j{}", enclosing_.size()), pool_.index(0), trips),
-              pool_.index(0), trips};
+              pool_.index(0),
+              trips,
+              {}};
     enclosing_.push_back(loop.variable);
     emit_body(loop.variable, loop.body);
     enclosing_.pop_back();
@@ -387,6 +421,7 @@ void emit_nest(LoopNest nest, const Machine& machine, Program& program, Block& b
   nest.effects = rewritten(std::move(nest.effects), substituter({}));
   merge_loops(nest);
   if (nest.effects.empty()) return;
+  if (nest.look_ahead) nest.look_ahead(nest);
   for (Level& level : nest.levels) {
     while (level.lanes > 2 && is_at_most(level.count, level.lanes / 2)) level.lanes /= 2;
   }

@@ -17,6 +17,9 @@ struct Effect {
     Reduce,    ///< Combines the value into its place, over the loops that the offset ignores.
     Scan,      ///< Stores the running total of the innermost loop.
     Prefetch,  ///< Writes nothing; the value only gives the type.
+    /// Asks for as many bytes as its value, once for each stretch of a level and not for each of a
+    /// trip's lanes and copies.
+    Lookahead,
   };
 
   Kind kind;
@@ -46,11 +49,16 @@ struct Level {
   bool is_whole = false;  ///< The count is a multiple of lanes * unroll.
   /// One trip may do the same iteration twice, to save a tail. Both write the same value.
   bool may_overlap = false;
+  int steps =
+      1;  ///< Iterations in a trip, one after another, where `unroll` has them side by side.
+  int stretch = 0;  ///< If not zero, the iterations between one Lookahead and the next.
 };
 
 struct LoopNest {
   std::vector<Level> levels;  ///< Outermost first. At most one has lanes.
   Effects effects;
+  /// Adds Lookahead effects, once the loops have been merged.
+  std::function<void(LoopNest&)> look_ahead{};
 };
 
 /// Makes one loop of any two that only ever use their row-major position.

@@ -131,12 +131,12 @@ class GroupLowering {
     Exprs shape(stage.shape().begin(), stage.shape().end());
     Exprs corner(shape.size(), pool_.index(0));
     for (const Cut& cut : tiles_.cuts()) {
-      const auto [axis, low, high] = tiles_.reach(cut, member.stage);
+      const auto [axis, low, high, scale] = tiles_.reach(cut, member.stage);
       if (axis < 0) continue;
       const bool starts_at_zero = cut.tiles.is(1) && low <= 0;
-      shape[axis] = pool_.index(cut.size + high - low);
+      shape[axis] = pool_.index((cut.size - 1) * scale + 1 + high - low);
       if (starts_at_zero) shape[axis] = min(shape[axis], stage.extents[axis]);
-      if (!starts_at_zero) corner[axis] = cut.tile * cut.size + low;
+      if (!starts_at_zero) corner[axis] = cut.tile * (cut.size * scale) + low;
     }
     const std::vector<int> order = storage_order(stage, nest, member);
     // Columns of rows that are a power of two apart would compete for a few cache sets.
@@ -190,9 +190,17 @@ class GroupLowering {
     emit_nest(std::move(nest), state_.machine, state_.program, block);
   }
 
+  /// Whether the nest keeps rows of totals in registers while its innermost loop runs.
+  [[nodiscard]] bool is_block(const Nest& nest) const {
+    const Member& first = nest.members[0];
+    const Stage& stage = graph_[first.stage];
+    return nest.jam > 1 && stage.kind == StageKind::Reduce && first.axes.back() >= stage.rank &&
+           nest.vector_loop >= 0 && first.axes[nest.vector_loop] < stage.rank;
+  }
+
   void unroll(const Nest& nest, std::vector<Level>& levels) const {
     const Member& first = nest.members[0];
-    const bool is_block = nest.jam > 1 && graph_[first.stage].kind == StageKind::Reduce;
+
     const auto widen = [&](int loop, int lanes, int copies) {
       if (loop < 0) return;
       Level& level = levels[loop];
@@ -201,10 +209,12 @@ class GroupLowering {
       level.is_whole =
           tiles_.is_multiple(first.stage, first.axes[loop], std::int64_t{lanes} * copies);
       // Rows that are transposed as they are stored must stay next to each other.
-      level.may_overlap = is_block && !(loop == nest.jam_loop && nest.transposes);
+      level.may_overlap = nest.jam > 1 && graph_[first.stage].kind == StageKind::Reduce &&
+                          !(loop == nest.jam_loop && nest.transposes);
     };
     widen(nest.vector_loop, nest.lanes, nest.vectors);
     widen(nest.jam_loop, 1, nest.jam);
+    if (!levels.empty()) levels.back().steps = nest.steps;
   }
 
   void lower_nest(const Nest& nest, Block& block) {
@@ -239,8 +249,13 @@ class GroupLowering {
       }
       loops.effects.push_back(effect_of(member, point, in_registers[id], loops.levels));
     }
-    if (nest.prefetches && !loops.effects.empty())
+    if (nest.prefetches && is_block(nest)) {
+      loops.look_ahead = [&](LoopNest& merged) {
+        add_lookaheads(group_, nest, tiles_, state_.placements, state_.machine, merged);
+      };
+    } else if (nest.prefetches && !loops.effects.empty()) {
       add_prefetches(group_, nest, tiles_, state_.placements, loops);
+    }
     emit_nest(std::move(loops), state_.machine, state_.program, block);
   }
 

@@ -10,4 +10,9 @@ namespace opsmith {
 void add_prefetches(const Group& group, const Nest& nest, const TileSpace& tiles,
                     const Placements& placements, LoopNest& loops);
 
+/// The same for a nest with a block of totals. It has time to spare but loops unlike any other's,
+/// so it walks what the next tile will read at a pace of its own, and the next rows of its operand.
+void add_lookaheads(const Group& group, const Nest& nest, const TileSpace& tiles,
+                    const Placements& placements, const Machine& machine, LoopNest& loops);
+
 }  // namespace opsmith

@@ -18,12 +18,12 @@ struct Loop {
   Expr variable;
   Expr begin;
   Expr end;
-  Block body{};
+  Block body;
 };
 
 struct If {
   Expr condition;
-  Block body{};
+  Block body;
 };
 
 /// Binds a variable for the rest of the block. A Load from memory that the kernel writes appears

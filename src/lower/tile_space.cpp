@@ -10,7 +10,7 @@ namespace opsmith {
 
 Block& Cut::enter(Block& block) const {
   if (tile == task) return block;
-  return std::get<Loop>(block.emplace_back(Loop{tile, owned.begin, owned.end})).body;
+  return std::get<Loop>(block.emplace_back(Loop{tile, owned.begin, owned.end, {}})).body;
 }
 
 TileSpace::TileSpace(const Dependences& dependences, const Group& group)
@@ -60,11 +60,11 @@ std::vector<Range> TileSpace::region(StageId id, bool of_task) const {
   std::vector<Range> ranges;
   for (Expr extent : stage.extents) ranges.push_back({pool_.index(0), extent});
   for (const Cut& cut : cuts_) {
-    const auto [axis, low, high] = reach(cut, id);
+    const auto [axis, low, high, scale] = reach(cut, id);
     if (axis < 0) continue;
     const Range tiles = of_task ? cut.owned : Range{cut.tile, cut.tile + 1};
-    const Expr begin = tiles.begin * cut.size + low;
-    const Expr end = min(tiles.end * cut.size, cut.dimension.extent);
+    const Expr begin = tiles.begin * (cut.size * scale) + low;
+    const Expr end = (min(tiles.end * cut.size, cut.dimension.extent) - 1) * scale + 1;
     ranges[axis] = {low < 0 ? max(begin, 0) : begin, min(end + high, stage.extents[axis])};
     if (stage.kind != StageKind::Scatter) continue;
     if (const int paired = paired_axis(stage, axis); paired >= 0) ranges[paired] = ranges[axis];

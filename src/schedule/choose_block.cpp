@@ -10,7 +10,6 @@
 #include "ir/tape.h"
 #include "ir/walk.h"
 #include "schedule/planner.h"
-
 namespace opsmith {
 namespace {
 
@@ -23,6 +22,9 @@ constexpr double kFmaLatency = 4;
 constexpr double kLoadsPerCycle = 1.8;
 constexpr double kSecondCacheBytesPerCycle = 22;
 constexpr double kCyclesToStart = 20;
+constexpr double kJumpCycles = 5;
+/// Rows of a result that are written a few elements at a time are slow to arrive.
+constexpr double kTransposedStoreCycles = 16;
 // Cycles for each vector.
 constexpr double kCopyCycles = 2;
 constexpr double kTransposeCycles = 5;
@@ -195,7 +197,9 @@ class BlockChoice {
     if (!operand.is_read() ||
         operand.traversal.steps[block.column_axis] != operand.traversal.element_bytes)
       return true;
-    return uses > 2 * block.rows && jumps(operand, 2 * width * operand.traversal.element_bytes);
+    // Even a compact operand may not be aligned, and then each vector takes two lines.
+    return uses >
+           (jumps(operand, 2 * width * operand.traversal.element_bytes) ? 2 : 12) * block.rows;
   }
 
   /// For one vector of an operand, read in place along `axis`.
@@ -220,8 +224,12 @@ class BlockChoice {
   /// From the first term to the last store, for a block with this many vectors in a row.
   [[nodiscard]] double block_cycles(const Block& block, int vectors) const {
     double loads = 0;
+    double waits = 0;
     for (const Operand& operand : operands_) {
       const bool is_plain = is_copied(operand, block) || panel_of(operand) > 0;
+      if (!is_plain &&
+          jumps(operand, kCacheLine * (operand.varies[block.column_axis] ? 2 * vectors : 1)))
+        waits += kJumpCycles;
       if (!operand.varies[block.column_axis]) {
         const double count = operand.varies[block.row_axis] ? block.rows : 1;
         loads +=
@@ -236,12 +244,12 @@ class BlockChoice {
     const double totals = block.rows * vectors;
     const double from_cache = vectors * machine_.vector_bytes / kSecondCacheBytesPerCycle;
     // Loads and the loop's own steps are never quite free.
-    const double step =
-        std::max({totals * operations_ / 2, loads, from_cache, kFmaLatency}) + (loads + 2) / 8;
+    const double step = std::max({totals * operations_ / 2, loads, from_cache, kFmaLatency}) +
+                        (loads + 1) * 0.45 + waits;
     double store = 1.5 * lanes_;
     if (wanted_[block.column_axis] == 1) store = 1;
     if (block.transposes)
-      store = kTransposeCycles * std::bit_ceil<unsigned>(block.rows) / block.rows;
+      store = kTransposedStoreCycles * std::bit_ceil<unsigned>(block.rows) / block.rows;
     return step * terms_ + totals * store + kCyclesToStart;
   }
 
@@ -249,10 +257,17 @@ class BlockChoice {
     const double rows = extents_[block.row_axis];
     const double columns = extents_[block.column_axis];
     const double vectors = std::ceil(columns / lanes_);
-    const auto rest = static_cast<int>(std::fmod(vectors, block.vectors));
-    double across = std::floor(vectors / block.vectors) * block_cycles(block, block.vectors);
-    if (rest > 0) across += block_cycles(block, rest);
-    return across * std::ceil(rows / block.rows) * cells_ / rows / columns;
+    const auto across = [&](const Block& strip) {
+      const auto rest = static_cast<int>(std::fmod(vectors, strip.vectors));
+      return std::floor(vectors / strip.vectors) * block_cycles(strip, strip.vectors) +
+             (rest > 0 ? block_cycles(strip, rest) : 0);
+    };
+    Block last = block;
+    last.rows = static_cast<int>(std::fmod(rows, block.rows));
+    // A second kind of block takes as long to compile as the first, so it counts as a little more.
+    const double down =
+        std::floor(rows / block.rows) * across(block) + (last.rows > 0 ? 1.2 * across(last) : 0);
+    return down * cells_ / rows / columns;
   }
 
   void improve(Block& best, int row_axis, int column_axis) const {
@@ -276,10 +291,28 @@ class BlockChoice {
         if (!divides && rows > kMostClampedRows) continue;
         Block block{row_axis, column_axis, rows, vectors};
         block.transposes = wanted_[row_axis] == 1 && rows >= 4 && rows <= lanes_;
-        block.cycles = compute_cycles(block) + copy_cycles(block);
+        // Transposing the totals is slow to compile, and must pay for that too.
+        block.cycles = (compute_cycles(block) + copy_cycles(block)) * (block.transposes ? 1.05 : 1);
         if (block.cycles < best.cycles) best = block;
       }
     }
+  }
+
+  /// Unrolling saves a twentieth of the time. But where windows overlap, LLVM would keep their
+  /// common
+  /// elements in registers that the totals need.
+  [[nodiscard]] int steps(const Block& block, const Operand& rows, int axis) const {
+    constexpr int kSteps = 4;
+    const Exprs axes = stage_.axes();
+    const auto is_window = [&](Expr index) {
+      return depends_on(index, axes[axis]) && depends_on(index, axes[block.row_axis]);
+    };
+    const bool has_windows = std::ranges::any_of(
+        find_all({&rows.value, 1}, Op::Read),
+        [&](Expr read) { return std::ranges::any_of(indices_of(read), is_window); });
+    if (has_windows || extents_[axis] < 32 || cells_ * terms_ < 1 << 20 || operations_ > 1)
+      return 1;
+    return stage_.extents[axis].as_int() && std::fmod(extents_[axis], 16) == 0 ? kSteps : 2;
   }
 
   /// Axes that both operands share go outside, and the reduced ones inside, in the order that the
@@ -300,7 +333,8 @@ class BlockChoice {
             .vectors = block.vectors,
             .jam_loop = position_in(order, block.row_axis),
             .jam = block.rows,
-            .transposes = block.transposes};
+            .transposes = block.transposes,
+            .steps = steps(block, rows, order.back())};
   }
 
   const Graph& graph_;

@@ -6,13 +6,15 @@
 #include <utility>
 
 #include "schedule/tiled_group.h"
-
 namespace opsmith {
 namespace {
 
 constexpr double kCyclesForTile = 200;
 /// Loading and storing a block of totals costs as much as this many of its terms.
 constexpr double kTermsToResume = 24;
+constexpr double kTermsInGranule = 128;
+/// The cores to plan for, past which a process is unlikely to have them all.
+constexpr int kMostCores = 16;
 
 class BlockTilingChoice : TiledGroup {
  public:
@@ -39,7 +41,7 @@ class BlockTilingChoice : TiledGroup {
   struct Plan {
     std::vector<std::size_t> order{};  // Of the dimensions, outermost first.
     TileSizes sizes{};
-    double wanted_tasks = kNominalThreads;
+    double wanted_tasks = 16;
     double cycles = 0;
   };
 
@@ -84,12 +86,14 @@ class BlockTilingChoice : TiledGroup {
         (candidate.dimension.is_reduced && std::ranges::any_of(stages_, [&](StageId id) {
            return context_.loops[id].nest.transposes;
          }));
-    double wanted =
-        candidate.dimension.is_reduced ? std::max(candidate.granule, 128.0) : candidate.granule;
-    for (; !is_fixed && wanted < candidate.extent;
-         wanted = std::max(wanted * 1.5, wanted + candidate.granule)) {
-      const double size = round_size(d, wanted, wanted * 0.9);
-      if (size < candidate.extent && (sizes.empty() || size > sizes.back())) sizes.push_back(size);
+    const double granule = candidate.dimension.is_reduced
+                               ? std::max(candidate.granule, kTermsInGranule)
+                               : candidate.granule;
+    const double granules = std::ceil(candidate.extent / granule);
+    for (double wanted = 1; !is_fixed && wanted < granules; wanted = std::ceil(wanted * 1.4)) {
+      // The least size that makes as many tiles, so that the last is not much shorter.
+      const double size = std::ceil(granules / std::ceil(granules / wanted)) * granule;
+      if (sizes.empty() || size > sizes.back()) sizes.push_back(size);
     }
     sizes.push_back(candidate.extent);
     return sizes;
@@ -112,8 +116,7 @@ class BlockTilingChoice : TiledGroup {
     for (int round = 0; round < 3; ++round) {
       const double before = plan.cycles;
       for (const std::size_t d : plan.order) choose_among(plan.sizes[d], sizes_along(d));
-      choose_among(plan.wanted_tasks,
-                   {1, kNominalThreads, 2 * kNominalThreads, 4 * kNominalThreads, kMostParts});
+      choose_among(plan.wanted_tasks, {1, 4, 8, 16, 32, kMostParts});
       if (plan.cycles > before * 0.995) break;
     }
   }
@@ -166,9 +169,7 @@ class BlockTilingChoice : TiledGroup {
       for (std::size_t d = 0; d < candidates_.size(); ++d) {
         const Reach& reach = candidates_[d].dimension.stages[i];
         if (counts.tiles[d] == 1) continue;
-        const double extra = reach.axis >= graph_[stages_[i]].rank
-                                 ? kTermsToResume
-                                 : static_cast<double>(reach.high - reach.low);
+        const double extra = reach.axis >= graph_[stages_[i]].rank ? kTermsToResume : reach.halo();
         cycles *= 1 + extra / plan.sizes[d];
       }
       if (loops.block) {
@@ -194,44 +195,77 @@ class BlockTilingChoice : TiledGroup {
     return context_.sizes.of(graph_[stages_[position]].extents[axis]);
   }
 
-  /// Whether only a copy reads the array, so that nothing is gained by its staying in cache.
-  [[nodiscard]] bool is_only_copied(const Array& array) const {
-    return std::ranges::all_of(context_.dependences.readers(array.id),
-                               [&](StageId reader) { return graph_[reader].is_copy; }) &&
-           position_in(stages_, array.id) < 0;
+  /// Whether a block reads the array in place, so that it arrives while the block computes.
+  [[nodiscard]] bool is_operand(const Array& array) const {
+    return std::ranges::any_of(stages_, [&](StageId id) {
+      const std::optional<BlockOperands>& block = context_.loops[id].block;
+      return block && (block->rows == array.id || block->columns == array.id);
+    });
   }
 
-  [[nodiscard]] double traffic(const Plan& plan, const Counts& counts) const {
+  /// Waiting for memory, beyond the `computing` that hides some of it.
+  [[nodiscard]] double memory_cycles(const Plan& plan, const Counts& counts,
+                                     double computing) const {
     const double tiles = count_tiles(plan.sizes);
-    double bytes = 0;
+    double exposed = 0;
+    double hidden = 0;
     double kept = 0;
     for (const Array& array : arrays_) {
-      const auto moves = [&](std::size_t d) { return array.steps[d] != 0; };
-      const double times = repeats(plan, counts, moves);
+      const double times =
+          repeats(plan, counts, [&](std::size_t d) { return array.steps[d] != 0; });
       const double tile = tile_bytes(array, plan.sizes);
-      const bool stays = array.bytes * times * 1.5 < tile * tiles && !is_only_copied(array);
+      const bool stays = is_operand(array) && array.bytes * times * 1.5 < tile * tiles;
       if (array.is_scratch || stays) kept += tile;
-      // What the threads all read in turn soon sits in the cache of each.
+      if (array.is_scratch) continue;
+      // What is small is found in the cache after the first time.
       const bool is_small = array.bytes * 4 < static_cast<double>(context_.machine.l2_bytes);
-      if (!array.is_scratch)
-        bytes +=
-            array.bytes * jump_factor(array, plan.sizes) * (is_small ? 1 + (times - 1) / 4 : times);
+      const double bytes =
+          array.bytes * jump_factor(array, plan.sizes) * (is_small ? 1 + (times - 1) / 4 : times);
+      (is_operand(array) ? hidden : exposed) += bytes;
     }
-    // Anything that spills is slower than its bytes suggest, and tiles that are kept small are
-    // safe.
-    return bytes + kept * tiles * (miss_rate(kept) + 0.01);
+    // Tiles that are kept small also leave room for whatever else shares the cache.
+    exposed += kept * tiles *
+               (miss_rate(kept) + 0.1 * kept / static_cast<double>(context_.machine.l2_bytes));
+    const double streaming = hidden / kBytesPerCycle;
+    return exposed / kBytesPerCycle + streaming * std::min(1.0, streaming / computing / 2);
+  }
+
+  /// Partial results are cleared, and then added up by one thread.
+  [[nodiscard]] double serial_cycles(const Counts& counts) const {
+    double cycles = 0;
+    for (std::size_t i = 0; i < stages_.size(); ++i) {
+      const Stage& stage = graph_[stages_[i]];
+      double parts = 1;
+      for (std::size_t d = 0; d < candidates_.size(); ++d) {
+        if (candidates_[d].dimension.stages[i].axis >= stage.rank) parts *= counts.tasks[d];
+      }
+      if (parts > 1) cycles += 2 * parts * array(stages_[i]).bytes / kBytesPerCycle;
+    }
+    return cycles;
   }
 
   [[nodiscard]] double cost(const Plan& plan) const {
     const Counts counts = count(plan);
-    const double cycles = compute_cycles(plan, counts) + traffic(plan, counts) / kBytesPerCycle +
+    const double computing = compute_cycles(plan, counts);
+    const double cycles = computing + memory_cycles(plan, counts, computing) +
                           count_tiles(plan.sizes) * kCyclesForTile;
-    const double tasks =
-        std::reduce(counts.tasks.begin(), counts.tasks.end(), 1.0, std::multiplies{});
+    const double useful_threads = cycles_ / kThreadWorthyCycles;
+    if (useful_threads <= 1) return cycles + serial_cycles(counts) + kLaunchCycles;
+    double tasks = 1;
+    double longest = cycles;
+    for (std::size_t d = 0; d < candidates_.size(); ++d) {
+      tasks *= counts.tasks[d];
+      longest *=
+          std::ceil(counts.tiles[d] / counts.tasks[d]) * plan.sizes[d] / candidates_[d].extent;
+    }
     const double threads =
-        std::clamp(std::min(tasks, cycles / kThreadWorthyCycles), 1.0, kNominalThreads);
+        std::clamp<double>(std::min<double>(context_.machine.cores, useful_threads), 2, kMostCores);
     // At the end, threads wait for the last task.
-    return cycles / threads + (threads > 1 ? cycles / tasks / 8 : 0) + kLaunchCycles;
+    const double shared = std::max(cycles / std::min(tasks, threads), longest) + longest / 4;
+    // Groups without products are planned for a nominal number of threads.
+    return (shared + serial_cycles(counts)) * threads /
+               std::clamp(useful_threads, 2.0, kNominalThreads) +
+           kLaunchCycles;
   }
 
   [[nodiscard]] Tiling tiling_for(const Plan& plan) const {

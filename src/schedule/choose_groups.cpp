@@ -2,7 +2,6 @@
 #include <limits>
 
 #include "schedule/planner.h"
-
 namespace opsmith {
 namespace {
 
@@ -82,6 +81,7 @@ std::vector<StageId> running_order(const PlanningContext& context) {
 
 /// Puts each stage in the first nest that it can share, or else in its own.
 Group form_nests(const PlanningContext& context, std::span<const StageId> stages, bool streams) {
+  const Graph& graph = context.dependences.graph();
   const Tiling tiling = choose_tiling(context, stages);
   Group group{{}, tiling.tiles, streams};
   std::vector<double> instructions;
@@ -120,12 +120,10 @@ Group form_nests(const PlanningContext& context, std::span<const StageId> stages
   const auto cycles = [&](const Nest& nest) {
     double total = 0;
     for (const Member& member : nest.members) total += context.loops[member.stage].cycles;
-    return nest.jam > 1 ? 0 : total;
+    return graph[nest.members[0].stage].is_copy ? 0 : total;
   };
-  const bool has_block =
-      std::ranges::any_of(stages, [&](StageId id) { return context.loops[id].block.has_value(); });
   std::ranges::max_element(group.nests, {}, cycles)->prefetches =
-      !has_block && (group.nests.size() > 1 || streams);
+      group.nests.size() > 1 || streams || context.loops[stages[0]].block;
   return group;
 }
 

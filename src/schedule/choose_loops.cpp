@@ -8,7 +8,6 @@
 #include "ir/tape.h"
 #include "ir/walk.h"
 #include "schedule/planner.h"
-
 namespace opsmith {
 namespace {
 
@@ -123,6 +122,7 @@ class LoopChoice {
     } else if (dense >= 0) {
       nest.jam_loop = position_in(order(), dense);
       nest.jam = std::min(nest.lanes, kTransposedColumns);
+      plan_.cycles *= 2;
     }
     return std::move(plan_);
   }
@@ -299,13 +299,27 @@ class LoopChoice {
     nest.vectors = instructions > 160 ? 1 : (is_chained && instructions <= 64 ? 4 : 2);
 
     if (points_ < kFewPoints) nest.vectors = 1;
-    if (stage_.fuses_product && instructions <= 8 && points_ >= kFewPoints) jam_rows(vector_axis);
+    if (instructions > 8 || points_ < kFewPoints) return;
+    if (stage_.fuses_product) jam_rows(vector_axis);
+    if (holds_totals && !is_reduced(vector_axis) && stage_.fuses_product) jam_totals(vector_axis);
+  }
+
+  /// Short rows have too few totals to hide the latency of adding to each.
+  void jam_totals(int vector_axis) {
+    constexpr int kTotals = 8;
+    Nest& nest = plan_.nest;
+    const auto vectors =
+        static_cast<int>(std::min(std::ceil(merged_extent(vector_axis) / lanes_), 5.0));
+    if (nest.vector_loop == 0 || vectors > 4 || reduced_points() < kShortReduction) return;
+    nest.jam_loop = nest.vector_loop - 1;
+    nest.jam = std::min(kTotals / vectors, 4);
+    nest.vectors = vectors;
   }
 
   /// A matrix times a vector takes several rows at once. They share the vector's loads, or the
   /// totals', and memory is faster in several streams.
   void jam_rows(int vector_axis) {
-    constexpr int kRows = 4;
+    constexpr int kRows = 8;
     const auto is_vector = [&](const Traversal& t) { return t.elements * kRows <= points_; };
     const auto reads = std::span(plan_.traversals).first(accesses_.size());
     if (reads.size() != 2 || is_vector(reads[0]) == is_vector(reads[1])) return;
@@ -316,7 +330,7 @@ class LoopChoice {
       return;
     plan_.nest.jam_loop = position_in(order(), rows);
     plan_.nest.jam = kRows;
-    plan_.nest.vectors = 2;
+    plan_.nest.vectors = machine_.vector_registers > 16 ? 2 : 1;
   }
 
   const Dependences& dependences_;

@@ -13,6 +13,7 @@ namespace {
 
 /// A tile would mostly be computing its neighbours' elements past this.
 constexpr std::int64_t kWidestHalo = 128;
+constexpr std::int64_t kLargestScale = 16;
 
 Reach reach_of(const Stage& reader, const Exprs& axes, Expr index) {
   Reach best;
@@ -22,9 +23,11 @@ Reach reach_of(const Stage& reader, const Exprs& axes, Expr index) {
     const std::optional<Affine> affine = index == axes[axis]
                                              ? Affine{index.pool().index(0), index.pool().index(1)}
                                              : as_affine(index, axes[axis]);
-    if (!affine || !affine->step.is(1) || !affine->base->range.bounded()) continue;
+    if (!affine || !affine->base->range.bounded()) continue;
+    const std::int64_t scale = affine->step.as_int().value_or(0);
+    if (scale < 1 || scale > kLargestScale) continue;
     const auto [low, high] = affine->base->range;
-    if (best.axis < 0 || high - low < best.high - best.low) best = {axis, low, high};
+    if (best.axis < 0 || high - low < best.high - best.low) best = {axis, low, high, scale};
   }
   if (best.high - best.low > kWidestHalo) return {};
   if (reader.kind == StageKind::Scatter && best.axis >= reader.rank) {
@@ -175,7 +178,7 @@ bool Dependences::infer_reach(std::span<const StageId> stages, int position,
   const StageId id = stages[position];
   const Stage& stage = graph_[id];
   Reach& reach = dimension.stages[position];
-  std::optional<Interval> needed;
+  std::optional<Reach> needed;
   for (const StageId reader : readers_[id]) {
     const int place = position_in(stages, reader);
     if (place < 0) continue;
@@ -186,11 +189,15 @@ bool Dependences::infer_reach(std::span<const StageId> stages, int position,
           access.indices[reach.axis].axis != theirs.axis)
         return false;
       const Reach& index = access.indices[reach.axis];
-      const Interval span{theirs.low + index.low, theirs.high + index.high};
-      needed = hull(needed.value_or(span), span);
+      const Reach span{reach.axis, theirs.low * index.scale + index.low,
+                       theirs.high * index.scale + index.high, theirs.scale * index.scale};
+      if (!needed) needed = span;
+      if (span.scale != needed->scale || span.scale > kLargestScale) return false;
+      needed->low = std::min(needed->low, span.low);
+      needed->high = std::max(needed->high, span.high);
     }
   }
-  if (needed) reach = {reach.axis, needed->min, needed->max};
+  if (needed) reach = *needed;
   if (!escapes(id, stages)) return reach.high - reach.low <= kWidestHalo;
   if (!dimension.extent) dimension.extent = stage.extents[reach.axis];
   return reach.is_exact() && stage.extents[reach.axis] == dimension.extent;
@@ -241,7 +248,7 @@ bool Dependences::can_join(const Nest& nest, const Member& member, std::span<con
     const Reach& mine = dimension.stages[position_in(stages, member.stage)];
     const Reach& theirs = dimension.stages[position_in(stages, first.stage)];
     return position_in(member.axes, mine.axis) == position_in(first.axes, theirs.axis) &&
-           mine.low == theirs.low && mine.high == theirs.high;
+           mine.low == theirs.low && mine.high == theirs.high && mine.scale == theirs.scale;
   };
   if (is_ordered(stage) || is_ordered(graph_[first.stage]) ||
       !std::ranges::equal(member.axes, first.axes, same_extent) ||

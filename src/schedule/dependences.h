@@ -1,6 +1,7 @@
 // Who reads what, and from that, which stages can be cut into the same tiles or share loops.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <span>
 #include <vector>
@@ -10,13 +11,19 @@
 
 namespace opsmith {
 
-/// A position that stays between `low` and `high` of where `axis` is.
+/// A position that stays between `low` and `high` of `scale` times where `axis` is.
 struct Reach {
   int axis = -1;  ///< Negative if there is no such axis.
   std::int64_t low = 0;
   std::int64_t high = 0;
+  std::int64_t scale = 1;
 
-  [[nodiscard]] bool is_exact() const { return low == 0 && high == 0; }
+  [[nodiscard]] bool is_exact() const { return low == 0 && high == 0 && scale == 1; }
+  /// How much more than its own share a tile reaches, in steps of the axis.
+  [[nodiscard]] double halo() const {
+    return static_cast<double>(std::max<std::int64_t>(high - low + 1 - scale, 0)) /
+           static_cast<double>(scale);
+  }
 };
 
 struct Access {

@@ -5,8 +5,8 @@
 
 namespace opsmith {
 
-/// What the compiler knows of a CPU. The number of cores is left out on purpose: results must not
-/// depend on it.
+/// What the compiler knows of a CPU. How many threads a process may use is left out on purpose:
+/// results must not depend on it.
 struct Machine {
   std::string triple;
   std::string cpu;
@@ -20,6 +20,7 @@ struct Machine {
   bool masks_wide_lanes = false;   ///< The same for 32 and 64 bits.
   bool has_streaming_stores = false;
 
+  int cores = 8;  ///< That exist, whether or not this process may use them.
   std::int64_t l1_bytes = 32 << 10;
   std::int64_t l2_bytes = 512 << 10;
   std::int64_t last_level_bytes = 16 << 20;

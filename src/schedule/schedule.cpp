@@ -120,7 +120,8 @@ class LegalityCheck {
     require(is_in(nest.lanes, 1, kMostLanes + 1) && std::has_single_bit<unsigned>(nest.lanes) &&
                 is_in(nest.vectors, 1, kMostVectors + 1),
             "lanes must be a small power of two, and vectors few");
-    require(is_in(nest.jam, 1, kMostJam + 1), "too many trips are interleaved");
+    require(is_in(nest.jam, 1, kMostJam + 1) && is_in(nest.steps, 1, kMostJam + 1),
+            "too many trips are interleaved");
   }
 
   const Graph& graph_;

@@ -36,6 +36,8 @@ struct Nest {
   bool prefetches = false;
   /// Its members are laid out with the last loop's axis fastest, and not the vector loop's.
   bool transposes = false;
+  /// Trips of the innermost loop, if it is neither of those above, that are written out in turn.
+  int steps = 1;
 
   bool operator==(const Nest&) const = default;
 };

@@ -53,7 +53,7 @@ TiledGroup::Candidate TiledGroup::describe(const Tile& tile, const Dimension& di
     const Reach& reach = dimension.stages[i];
     const Nest& nest = loops.nest;
     const std::vector<int>& axes = nest.members[0].axes;
-    candidate.halo = std::max(candidate.halo, static_cast<double>(reach.high - reach.low));
+    candidate.halo = std::max(candidate.halo, reach.halo());
     const int loop = position_in(axes, loop_axis(stage, reach.axis));
     if (stage.kind == StageKind::Scatter && loop < 0) {
       double updates = 1;
@@ -89,7 +89,7 @@ void TiledGroup::find_arrays() {
         const Reach& reach = candidates_[d].dimension.stages[i];
         if (array.steps[d] == 0 && reach.axis >= 0)
           array.steps[d] = step_of(id, traversal, reach.axis);
-        if (is_own) array.halos[d] = static_cast<double>(reach.high - reach.low);
+        if (is_own) array.halos[d] = reach.halo();
       }
     }
     for (const auto& [source, bytes] : touched) {

@@ -38,7 +38,8 @@ Nest random_nest(const Stage& stage, StageId id, Random& random) {
   }
   Nest nest{.members = {Member{id, axes}},
             .prefetches = random.one_in(4),
-            .transposes = random.one_in(4)};
+            .transposes = random.one_in(4),
+            .steps = random.one_in(8) ? 2 : 1};
   if (random.one_in(2)) random.shuffle(free_loops);
   if (!free_loops.empty() && !random.one_in(6)) {
     nest.vector_loop = free_loops.back();
