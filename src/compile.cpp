@@ -13,7 +13,8 @@
 namespace opsmith {
 
 Graph prepare(const Graph& graph, const Machine& machine) {
-  return machine.has_fma ? fuse_multiply_adds(graph) : graph;
+  return pack_integer_products(machine.has_fma ? fuse_multiply_adds(graph) : graph,
+                               machine.dot_parts);
 }
 
 struct Executable::State {

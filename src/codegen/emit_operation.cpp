@@ -1,5 +1,7 @@
 #include <llvm/IR/Intrinsics.h>
+#include <llvm/IR/IntrinsicsX86.h>
 
+#include <array>
 #include <bit>
 #include <cmath>
 
@@ -133,6 +135,20 @@ Value* emit_shift(Builder& b, Expr e, Value* x, Value* count) {
   return b.CreateSelect(fits, shifted, integer_like(x, 0));
 }
 
+Value* emit_dot(Builder& b, Expr e, std::span<Value* const> v) {
+  constexpr std::array kPairs{intrinsic::x86_sse2_pmadd_wd, intrinsic::x86_avx2_pmadd_wd,
+                              intrinsic::x86_avx512_pmaddw_d_512};
+  constexpr std::array kFours{intrinsic::x86_avx512_vpdpbusd_128,
+                              intrinsic::x86_avx512_vpdpbusd_256,
+                              intrinsic::x86_avx512_vpdpbusd_512};
+  const auto id = (e->payload == 2 ? kPairs : kFours).at(e.lanes() / 8);
+  llvm::Type* parts = intrinsic::getType(b.getContext(), id)->params().back();
+  Value* x = b.CreateBitCast(v[0], parts);
+  Value* y = b.CreateBitCast(v[1], parts);
+  if (e->payload == 2) return b.CreateAdd(v[2], b.CreateIntrinsic(v[2]->getType(), id, {x, y}));
+  return b.CreateIntrinsic(v[2]->getType(), id, {v[2], x, y});
+}
+
 Value* emit_integer(Builder& b, Expr e, std::span<Value* const> v) {
   const bool has_sign = is_signed(e.arg(0).dtype());
   switch (e.op()) {
@@ -142,6 +158,7 @@ Value* emit_integer(Builder& b, Expr e, std::span<Value* const> v) {
     case Op::Add: return b.CreateAdd(v[0], v[1]);
     case Op::Sub: return b.CreateSub(v[0], v[1]);
     case Op::Mul: return b.CreateMul(v[0], v[1]);
+    case Op::Dot: return emit_dot(b, e, v);
     case Op::FloorDiv: return floor_quotient(b, e, v[0], v[1]);
     case Op::Mod: {
       Value* rest = b.CreateSub(v[0], b.CreateMul(floor_quotient(b, e, v[0], v[1]), v[1]));

@@ -25,6 +25,7 @@ Machine x86_machine(std::string cpu, const Features& features) {
   machine.masks_small_lanes = has_avx512;
   machine.masks_wide_lanes = features.contains("avx2");
   machine.has_streaming_stores = true;
+  machine.dot_parts = features.contains(has_avx512 ? "avx512vnni" : "avxvnni") ? 4 : 2;
   return machine;
 }
 

@@ -11,6 +11,10 @@ namespace opsmith {
 /// inlining, so that a value that is computed in two places is the same in both.
 Graph fuse_multiply_adds(Graph graph);
 
+/// Has each int32 matrix product of narrow integers take its terms from words of up to
+/// `most_parts` of them, with Op::Dot. Renumbers the stages.
+Graph pack_integer_products(Graph graph, int most_parts);
+
 /// Substitutes every Map that is neither in `stored` nor an output into its readers. Drops dead
 /// stages and renumbers the rest.
 Graph inline_stages(const Graph& graph, std::span<const StageId> stored);

@@ -125,6 +125,10 @@ Expr float_identity(Op op, Expr a, Expr b) {
 }
 
 Expr integer_identity(Op op, Expr a, Expr b) {
+  for (const auto& [term, total] : {std::pair(a, b), std::pair(b, a)}) {
+    if (op == Op::Add && term.op() == Op::Dot && equals(term.arg(2), 0))
+      return rebuild(term, {term.arg(0), term.arg(1), total});
+  }
   switch (op) {
     case Op::Add:
     case Op::Sub:
@@ -208,6 +212,12 @@ Expr fma(Expr a, Expr b, Expr c) {
   return arithmetic(Op::Fma, a.dtype(), {a, b, c});
 }
 
+Expr dot(int parts, Expr a, Expr b, Expr c) {
+  ensure(a.dtype() == DType::I32 && b.dtype() == DType::I32 && c.dtype() == DType::I32,
+         "a dot product takes words");
+  return arithmetic(Op::Dot, DType::I32, {a, b, c}, parts);
+}
+
 Expr call(MathFunction function, Exprs args) {
   ensure(std::ssize(args) == info(function).arity, "wrong number of arguments");
   check_types(Op::Call, args);
@@ -286,6 +296,7 @@ Expr rebuild(Expr e, Exprs args) {
     case Op::Cast: return cast(e.dtype(), args[0]);
     case Op::Bitcast: return bitcast(e.dtype(), args[0]);
     case Op::Select: return select(args[0], args[1], args[2]);
+    case Op::Dot: return dot(static_cast<int>(e->payload), args[0], args[1], args[2]);
     case Op::Fma: return fma(args[0], args[1], args[2]);
     case Op::Call: return call(static_cast<MathFunction>(number), std::move(args));
     case Op::Check: return check(args[0], args[1], args[2], number);

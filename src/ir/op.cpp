@@ -10,7 +10,7 @@ namespace {
 constexpr auto kNames = std::to_array<std::string_view>({
     "const", "var", "cast", "bitcast", "neg", "abs", "not", "sqrt", "floor", "ceil", "trunc", "rint",
     "add", "sub", "mul", "div", "floordiv", "mod", "min", "max", "and", "or", "xor", "shl", "shr",
-    "copysign", "eq", "ne", "lt", "le", "select", "fma", "call",
+    "copysign", "eq", "ne", "lt", "le", "select", "fma", "dot", "call",
     "read", "check", "require", "reduction", "load", "ramp", "broadcast", "shuffle",
 });
 // clang-format on

@@ -45,7 +45,11 @@ enum class Op : std::uint8_t {
 
   Select,  ///< (condition, if true, if false). Both arms are evaluated.
   Fma,     ///< a * b + c, rounded once.
-  Call,    ///< Payload: a MathFunction.
+  /// (a, b, c) in I32: c plus the products of the parts of a and b. Payload: how many parts. Two
+  /// are
+  /// int16; four are uint8 in a and int8 in b.
+  Dot,
+  Call,  ///< Payload: a MathFunction.
 
   /// (predicate, indices...) of the stage in the payload. Where the predicate is false, nothing is
   /// read and the value is unspecified.

@@ -69,6 +69,20 @@ Expr divide_in_floats(Op op, Expr a, Expr b) {
   return select(eq(b, 0), b, op == Op::FloorDiv ? quotient : a - quotient * b);
 }
 
+Expr legal_dot(Expr e, const Machine& machine) {
+  if (e.lanes() >= 4 && e.lanes() * 4 <= machine.vector_bytes) return e;
+  const bool has_pairs = e->payload == 2;
+  Expr total = e.arg(2);
+  for (int part = 0; part < e->payload; ++part) {
+    const auto of = [part](Expr word, DType type) {
+      return cast(DType::I32, cast(type, word >> (part * bits_of(type))));
+    };
+    total = total + of(e.arg(0), has_pairs ? DType::I16 : DType::U8) *
+                        of(e.arg(1), has_pairs ? DType::I16 : DType::I8);
+  }
+  return total;
+}
+
 bool divides_narrow_vectors(Expr e) {
   const bool by_constant = e.arg(1).op() == Op::Broadcast && e.arg(1).arg(0).op() == Op::Const;
   return e.lanes() > 1 && !by_constant && (size_of(e.dtype()) <= 2 || e.dtype() == DType::I32);
@@ -82,6 +96,7 @@ Program legalise(Program program, const Machine& machine) {
                     if (original.op() == Op::Cast)
                       return legal_cast(original.dtype(), args[0], machine);
                     const Expr e = rebuild(original, std::move(args));
+                    if (e.op() == Op::Dot) return legal_dot(e, machine);
                     if (e.op() != original.op()) return e;
                     if (e.op() == Op::Call) return expand_math(e, machine.has_fma);
                     if (e.op() == Op::Fma && !machine.has_fma)

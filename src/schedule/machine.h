@@ -19,6 +19,7 @@ struct Machine {
   bool masks_small_lanes = false;  ///< Has masked loads and stores of 8- and 16-bit elements.
   bool masks_wide_lanes = false;   ///< The same for 32 and 64 bits.
   bool has_streaming_stores = false;
+  int dot_parts = 0;  ///< The most that an instruction for Op::Dot takes.
 
   int cores = 8;  ///< That exist, whether or not this process may use them.
   std::int64_t l1_bytes = 32 << 10;

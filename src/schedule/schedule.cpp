@@ -119,7 +119,7 @@ class LegalityCheck {
                "cannot interleave the trips of that loop");
     require(is_in(nest.lanes, 1, kMostLanes + 1) && std::has_single_bit<unsigned>(nest.lanes) &&
                 is_in(nest.vectors, 1, kMostVectors + 1),
-            "lanes must be a small power of two, and vectors few");
+            "lanes must be small powers of two, and vectors few");
     require(is_in(nest.jam, 1, kMostJam + 1) && is_in(nest.steps, 1, kMostJam + 1),
             "too many trips are interleaved");
   }

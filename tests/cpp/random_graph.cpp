@@ -22,7 +22,7 @@ class GraphMaker {
         &GraphMaker::join,      &GraphMaker::stencil,   &GraphMaker::reduce,
         &GraphMaker::normalise, &GraphMaker::normalise, &GraphMaker::contract,
         &GraphMaker::scan,      &GraphMaker::gather,    &GraphMaker::scatter,
-        &GraphMaker::assign};
+        &GraphMaker::assign,    &GraphMaker::contract};
     for (int count = random_.between(1, 8); count > 0; --count) {
       const StageId source = random_.one_in(3) ? random_.among(arrays_) : arrays_.back();
       const StageId made = (this->*random_.among(operations))(source);
@@ -255,18 +255,50 @@ class GraphMaker {
     return builder_.map(shape(source), mix(element(source, axes), element(total, indices)));
   }
 
+  /// Over the last axis, with weights that may have some of the others; sometimes over a window
+  /// too.
   StageId contract(StageId source) {
-    Exprs extents = shape(source);
-    if (extents.empty()) return source;
-    const int rank = static_cast<int>(extents.size());
+    const Exprs old = shape(source);
+    if (old.empty()) return source;
+    const int rank = static_cast<int>(old.size());
+    const int window = rank > 1 && random_.one_in(3) ? random_.between(2, 3) : 1;
+    const int stride = window > 1 ? random_.between(1, 2) : 1;
+    Exprs extents = old;
     extents.insert(extents.end() - 1, random_extent());
-    if (points(extents) > kMostPoints) return source;
-    Exprs indices = axes_of(extents);
-    const Expr weight =
-        element(new_input({extents[rank], extents[rank - 1]}), {indices[rank], indices[rank - 1]});
-    indices.erase(indices.end() - 2);
-    const Expr value = tame(element(source, indices));
-    return builder_.reduce(extents, rank, Combiner::Sum, value * tame(cast(value.dtype(), weight)));
+    extents.push_back(pool_.index(window));
+    if (rank > 1) extents[rank - 2] = ceil_div(max(old[rank - 2] - (window - 1), 0), stride);
+    if (points(extents) > 8 * kMostPoints) return source;
+
+    const Exprs axes = axes_of(extents);
+    Exprs indices(axes.begin(), axes.begin() + rank - 1);
+    if (rank > 1) indices.back() = indices.back() * stride + axes.back();
+    indices.push_back(axes[rank]);
+    std::vector<int> weight_axes{rank - 1, rank, rank + 1};
+    if (rank > 2 && random_.one_in(2)) weight_axes.push_back(0);
+    random_.shuffle(weight_axes);
+    Exprs weight_shape;
+    Exprs weight_indices;
+    for (const int axis : weight_axes) {
+      weight_shape.push_back(extents[axis]);
+      weight_indices.push_back(axes[axis]);
+    }
+    const Expr value = factor(source, indices);
+    Expr weight = factor(new_input(weight_shape), weight_indices);
+    if (weight.dtype() != value.dtype()) weight = tame(cast(value.dtype(), weight));
+    if (random_.one_in(8)) return builder_.reduce(extents, rank, Combiner::Min, value + weight);
+    return builder_.reduce(extents, rank, Combiner::Sum, value * weight);
+  }
+
+  /// A small number: narrow integers as they are for dot products, and others computed in the sum
+  /// or by a stage before it.
+  Expr factor(StageId id, const Exprs& indices) {
+    const auto small = [&](const Exprs& at) {
+      const Expr value = element(id, at);
+      if (size_of(value.dtype()) <= 2) return cast(DType::I32, value);
+      return is_float(value.dtype()) ? tame(value) : cast(DType::I32, cast(DType::I8, value));
+    };
+    if (random_.one_in(2)) return small(indices);
+    return builder_.graph().read(builder_.map(shape(id), small(axes_of(shape(id)))), indices);
   }
 
   StageId scan(StageId source) {
