@@ -1,5 +1,6 @@
 // The passes that decide which values have memory of their own.
 #include <algorithm>
+#include <set>
 
 #include "graph/passes.h"
 #include "ir/build.h"
@@ -55,6 +56,12 @@ bool reads_in_place(const Stage& stage, StageId input) {
   });
 }
 
+bool reads_twice(const Stage& stage) {
+  std::set<StageId> sources;
+  return !std::ranges::all_of(reads_of(stage),
+                              [&](Expr read) { return sources.insert(stage_of(read)).second; });
+}
+
 /// Has each copy compute the stages that only it reads, unless their own reads would be slow to
 /// transpose.
 Graph absorb_producers(Graph graph) {
@@ -70,7 +77,9 @@ Graph absorb_producers(Graph graph) {
       if (source.kind != StageKind::Map || source.is_output() || uses[stage_of(read)] > 1)
         return read;
       const Expr value = graph.instantiate(source.value, read);
-      if (reads_of(source).size() > kMostReads || !can_copy(graph, stage, value)) return read;
+      if (reads_of(source).size() > kMostReads || reads_twice(source) ||
+          !can_copy(graph, stage, value))
+        return read;
       stage.operations += source.operations;
       return value;
     });

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "ir/build.h"
 #include "ir/tape.h"
@@ -118,7 +119,12 @@ class GroupLowering {
       total.origin = part * total.strides.back();
     }
     running_totals_[id] = total;
-    std::vector<Range> ranges = tiles_.region(id, true);
+    clear(total, stage, tiles_.region(id, true), order, block);
+  }
+
+  /// Starts the totals of a reduction over a region.
+  void clear(const Placement& total, const Stage& stage, std::vector<Range> ranges,
+             const std::vector<int>& order, Block& block) {
     ranges.resize(stage.rank);
     fill(
         total, ranges, order, stage.dtype,
@@ -256,7 +262,33 @@ class GroupLowering {
     } else if (nest.prefetches && !loops.effects.empty()) {
       add_prefetches(group_, nest, tiles_, state_.placements, loops);
     }
+    if (nest.slab > 0 && !loops.effects.empty()) return emit_slabs(nest, std::move(loops), block);
     emit_nest(std::move(loops), state_.machine, state_.program, block);
+  }
+
+  void emit_slabs(const Nest& nest, LoopNest loops, Block& block) {
+    const Member& member = nest.members[0];
+    const Stage& stage = graph_[member.stage];
+    if (std::exchange(loops.effects[0].overwrites, false)) {
+      clear(state_.placements[member.stage], stage, tiles_.region(member.stage),
+            storage_order(stage, nest, member), block);
+    }
+    const auto reduced =
+        std::ranges::find_if(member.axes, [&](int axis) { return axis >= stage.rank; });
+    Level& level = loops.levels[reduced - member.axes.begin()];
+    const Expr slabs = ceil_div(level.count, nest.slab);
+    if (le(slabs, 0).is(1)) return;
+    const Expr slab = pool_.ranged("slab", pool_.index(0), slabs);
+    const Level part =
+        make_level({slab * nest.slab, min(slab * nest.slab + nest.slab, level.count)});
+    loops.effects = rewritten(
+        std::move(loops.effects),
+        substituter(pair_up({&level.variable, 1}, Exprs{slab * nest.slab + part.variable})));
+    level.variable = part.variable;
+    level.count = part.count;
+    level.is_whole = false;
+    emit_nest(std::move(loops), state_.machine, state_.program,
+              std::get<Loop>(block.emplace_back(Loop{slab, pool_.index(0), slabs, {}})).body);
   }
 
   static std::vector<int> scatter_order(const Stage& stage) {

@@ -1,6 +1,8 @@
 // Tiles for a group with products in it. Those read each element many times, so the aim is not to
 // stream through the first cache but to keep an operand in the second, tile after tile.
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cmath>
 #include <numeric>
 #include <utility>
@@ -174,25 +176,31 @@ class BlockTilingChoice : TiledGroup {
       }
       if (loops.block) {
         // Within a tile, one operand is read again for each strip of the other.
-        const double rows = tile_bytes(array(loops.block->rows), plan.sizes);
-        const double columns = tile_bytes(array(loops.block->columns), plan.sizes);
-        const double panel =
-            columns * std::min(1.0, loops.nest.lanes * loops.nest.vectors / width(i, plan));
-        cycles *= 1 + miss_rate(panel) + miss_rate(std::min(rows + panel, columns)) / 4;
+        const auto [rows, columns, panel] = operand_bytes(i, plan);
+        cycles *= 1 + miss_rate(panel) * (loops.nest.transposes ? 1 : 0.1) +
+                  miss_rate(std::min(rows + panel, columns)) / 4;
       }
       total += cycles;
     }
     return total;
   }
 
-  /// Of a tile of one of the stages, along its vectors.
-  [[nodiscard]] double width(std::size_t position, const Plan& plan) const {
-    const Nest& nest = context_.loops[stages_[position]].nest;
-    const int axis = nest.members[0].axes[nest.vector_loop];
+  [[nodiscard]] double tile_extent(std::size_t position, int axis, const Plan& plan) const {
     for (std::size_t d = 0; d < candidates_.size(); ++d) {
       if (candidates_[d].dimension.stages[position].axis == axis) return plan.sizes[d];
     }
     return context_.sizes.of(graph_[stages_[position]].extents[axis]);
+  }
+
+  /// What a tile of a block reads: of its rows, of its columns, and of those for one block's width.
+  [[nodiscard]] std::array<double, 3> operand_bytes(std::size_t position, const Plan& plan) const {
+    const StageLoops& loops = context_.loops[stages_[position]];
+    const Stage& stage = graph_[stages_[position]];
+    const double columns = tile_bytes(array(loops.block->columns), plan.sizes);
+    double panel = loops.nest.lanes * loops.nest.vectors * size_of(stage.dtype);
+    for (int axis = stage.rank; axis < std::ssize(stage.extents); ++axis)
+      panel *= tile_extent(position, axis, plan);
+    return {tile_bytes(array(loops.block->rows), plan.sizes), columns, std::min(panel, columns)};
   }
 
   /// Whether a block reads the array in place, so that it arrives while the block computes.
@@ -221,7 +229,8 @@ class BlockTilingChoice : TiledGroup {
       const bool is_small = array.bytes * 4 < static_cast<double>(context_.machine.l2_bytes);
       const double bytes =
           array.bytes * jump_factor(array, plan.sizes) * (is_small ? 1 + (times - 1) / 4 : times);
-      (is_operand(array) ? hidden : exposed) += bytes;
+      (is_operand(array) && !stays ? hidden : exposed) += bytes;
+      exposed += waste(array);
     }
     // Tiles that are kept small also leave room for whatever else shares the cache.
     exposed += kept * tiles *
@@ -261,11 +270,27 @@ class BlockTilingChoice : TiledGroup {
     const double threads =
         std::clamp<double>(std::min<double>(context_.machine.cores, useful_threads), 2, kMostCores);
     // At the end, threads wait for the last task.
-    const double shared = std::max(cycles / std::min(tasks, threads), longest) + longest / 4;
+    const double shared = std::max(cycles / std::min(tasks, threads), longest) + longest / 6;
     // Groups without products are planned for a nominal number of threads.
     return (shared + serial_cycles(counts)) * threads /
                std::clamp(useful_threads, 2.0, kNominalThreads) +
            kLaunchCycles;
+  }
+
+  [[nodiscard]] Nest nest_for(std::size_t position, const Plan& plan) const {
+    const StageLoops& loops = context_.loops[stages_[position]];
+    const auto [rows, columns, panel] = operand_bytes(position, plan);
+    if (miss_rate(panel) == 0 || loops.nest.transposes)
+      return miss_rate(columns) > 0 && rows < columns ? loops.block->by_columns : loops.nest;
+    Nest nest = loops.nest;
+    const int rank = graph_[stages_[position]].rank;
+    const int depth =
+        *std::ranges::find_if(nest.members[0].axes, [&](int axis) { return axis >= rank; });
+    const double fitting = tile_extent(position, depth, plan) *
+                           static_cast<double>(context_.machine.l2_bytes) / 4 / columns;
+    nest.slab = static_cast<std::int64_t>(
+        std::bit_floor(static_cast<std::uint64_t>(std::max(fitting, 1.0))));
+    return nest;
   }
 
   [[nodiscard]] Tiling tiling_for(const Plan& plan) const {
@@ -285,12 +310,8 @@ class BlockTilingChoice : TiledGroup {
       tiling.tiles.push_back(tile);
       tiling.dimensions.push_back(candidate.dimension);
     }
-    for (const StageId id : stages_) {
-      const std::optional<BlockOperands>& block = context_.loops[id].block;
-      if (!block) continue;
-      const double columns = tile_bytes(array(block->columns), plan.sizes);
-      if (miss_rate(columns) > 0 && tile_bytes(array(block->rows), plan.sizes) < columns)
-        tiling.by_columns.push_back(id);
+    for (std::size_t i = 0; i < stages_.size(); ++i) {
+      if (context_.loops[stages_[i]].block) tiling.nests[stages_[i]] = nest_for(i, plan);
     }
     return tiling;
   }

@@ -39,6 +39,7 @@ std::vector<Turn> choose_turns(const PlanningContext& context) {
         std::max(points(id), most(dependences.readers(id), [&](StageId r) { return after[r]; }));
     if (after[id] * kFarSmaller <= before[id]) turns[id] = Turn::Late;
     if (before[id] * kFarSmaller <= after[id]) turns[id] = Turn::Early;
+    if (graph[id].is_copy) turns[id] = turns[dependences.readers(id).front()];
   }
   return turns;
 }
@@ -87,7 +88,7 @@ Group form_nests(const PlanningContext& context, std::span<const StageId> stages
   std::vector<double> instructions;
   for (const StageId id : stages) {
     const StageLoops& loops = context.loops[id];
-    const Nest& own = position_in(tiling.by_columns, id) < 0 ? loops.nest : loops.block->by_columns;
+    const Nest& own = tiling.nests.contains(id) ? tiling.nests.at(id) : loops.nest;
     const Member& member = own.members[0];
     std::size_t home = 0;
     for (std::size_t i = 0; i < group.nests.size(); ++i) {

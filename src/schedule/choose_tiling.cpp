@@ -135,6 +135,7 @@ class TilingChoice : TiledGroup {
     const double misses = miss_rate(footprint(sizes, true));
     double bytes = 0;
     for (const Array& array : arrays_) {
+      bytes += waste(array);
       const double fetched = tile_bytes(array, sizes) * count_tiles(sizes);
       bytes += (array.repeated_bytes + std::max(fetched - array.bytes, 0.0)) * misses;
       bytes += array.bytes * (array.is_scratch ? misses : jump_factor(array, sizes));

@@ -1,6 +1,7 @@
 // The cost model's choices, in the order that it makes them.
 #pragma once
 
+#include <map>
 #include <span>
 #include <vector>
 
@@ -75,7 +76,7 @@ struct Tiling {
   std::vector<Dimension> dimensions;  ///< One for each tile.
   double cycles = 0;                  ///< For the group.
   bool can_be_tiled = false;
-  std::vector<StageId> by_columns{};  ///< The stages that should take that order of loops.
+  std::map<StageId, Nest> nests{};  ///< For the stages whose loops depend on their tiles.
 };
 
 /// The best way to run `stages`, in this order, as one group.

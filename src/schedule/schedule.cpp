@@ -120,6 +120,13 @@ class LegalityCheck {
     require(is_in(nest.lanes, 1, kMostLanes + 1) && std::has_single_bit<unsigned>(nest.lanes) &&
                 is_in(nest.vectors, 1, kMostVectors + 1),
             "lanes must be small powers of two, and vectors few");
+    const auto is_reduced = [&](int axis) {
+      return stage.kind == StageKind::Reduce && axis >= stage.rank;
+    };
+    require_of(member.stage,
+               nest.slab == 0 || (is_in(nest.slab, 1, kLargestTile) && nest.members.size() == 1 &&
+                                  std::ranges::any_of(member.axes, is_reduced)),
+               "cannot be reduced in slabs");
     require(is_in(nest.jam, 1, kMostJam + 1) && is_in(nest.steps, 1, kMostJam + 1),
             "too many trips are interleaved");
   }

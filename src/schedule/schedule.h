@@ -38,6 +38,9 @@ struct Nest {
   bool transposes = false;
   /// Trips of the innermost loop, if it is neither of those above, that are written out in turn.
   int steps = 1;
+  /// If not zero, a lone reduction runs all its loops for this much of its outermost reduced axis,
+  /// then for the next, so that an operand too long for the cache is used up a slab at a time.
+  std::int64_t slab = 0;
 
   bool operator==(const Nest&) const = default;
 };

@@ -153,6 +153,16 @@ double TiledGroup::jump_factor(const Array& array, const TileSizes& sizes) const
   return 1 + kJumpBytes / std::max(run, 64.0);
 }
 
+double TiledGroup::waste(const Array& array) const {
+  const bool is_made_here =
+      position_in(stages_, array.id) >= 0 && graph_[array.id].slot < 0 && !array.is_scratch;
+  if (!is_made_here) return 0;
+  // Panels that are stored whole are read by other cores than the one that packed them.
+  const double moved = graph_[array.id].panel > 0 ? array.bytes : 0;
+  return moved +
+         8 * std::max(array.bytes - static_cast<double>(context_.machine.streaming_bytes), 0.0);
+}
+
 double TiledGroup::round_size(std::size_t d, double wanted, double least) const {
   const Candidate& candidate = candidates_[d];
   const double granule = candidate.granule;

@@ -51,6 +51,9 @@ Nest random_nest(const Stage& stage, StageId id, Random& random) {
     nest.jam_loop = free_loops.back();
     nest.jam = random.one_in(2) && nest.lanes * nest.vectors <= 16 ? random.between(3, 8) : 2;
   }
+  if (stage.kind == StageKind::Reduce && !axes.empty() && std::ranges::max(axes) >= stage.rank &&
+      random.one_in(5))
+    nest.slab = random.among<int>({1, 5, 16});
   return nest;
 }
 
@@ -72,7 +75,9 @@ Group random_group(const Dependences& dependences, const std::vector<StageId>& s
     Nest nest = random_nest(graph[id], id, random);
     for (int attempt = 0; attempt < 3 && !group.nests.empty() && !nest.members.empty(); ++attempt) {
       const Member member = random_nest(graph[id], id, random).members[0];
-      if (!dependences.can_join(group.nests.back(), member, stages, dimensions)) continue;
+      if (group.nests.back().slab > 0 ||
+          !dependences.can_join(group.nests.back(), member, stages, dimensions))
+        continue;
       group.nests.back().members.push_back(member);
       nest.members.clear();
     }
