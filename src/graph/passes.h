@@ -27,6 +27,9 @@ Graph unflatten_axes(Graph graph);
 /// together in row-major order. The outer one stays, with an extent of one.
 Graph merge_axes(Graph graph);
 
+/// Has a reduction write straight to a result that would only rearrange its axes.
+Graph forward_results(Graph graph);
+
 /// Makes it safe to write updates straight over their inputs, given that each runs after the other
 /// readers of its input. Where that cannot be, the new value goes through a stage of its own.
 Graph protect_updates(Graph graph);
@@ -48,7 +51,7 @@ struct Copy {
   bool operator==(const Copy&) const = default;
 };
 
-/// Whether the value can be computed ahead, with no element of an array held twice along a window.
+/// Whether the value can be computed ahead, in no more room than the arrays that it reads take.
 bool can_copy(const Graph& graph, const Stage& reader, Expr value);
 
 /// Inserts the copies, each just before its reader, with the dense axis last. A simple stage that

@@ -1,9 +1,11 @@
 // The passes that decide which values have memory of their own.
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "graph/passes.h"
 #include "ir/build.h"
+#include "ir/tape.h"
 #include "ir/walk.h"
 
 namespace opsmith {
@@ -56,6 +58,36 @@ bool reads_in_place(const Stage& stage, StageId input) {
   });
 }
 
+std::vector<int> count_uses(const Graph& graph) {
+  std::vector<int> uses(graph.size());
+  for (const Stage& stage : graph.stages) {
+    for (Expr read : reads_of(stage)) ++uses[stage_of(read)];
+  }
+  return uses;
+}
+
+/// Where the elements of `source` are in `result`, if that only puts its axes in another order.
+std::optional<Exprs> strides_through(const Stage& result, const Stage& source) {
+  const Exprs axes = result.axes();
+  const std::span<const Expr> indices = indices_of(result.value);
+  Exprs strides(indices.size(), result.value.pool().index(0));
+  std::ptrdiff_t unmatched =
+      std::ranges::count_if(indices, [](Expr index) { return !index.is(0); });
+  for (int axis = 0; axis < result.rank; ++axis) {
+    if (result.extents[axis].is(1)) continue;
+    const auto place = std::ranges::find(indices, axes[axis]) - indices.begin();
+    if (place == std::ssize(indices) || source.extents[place] != result.extents[axis])
+      return std::nullopt;
+    strides[place] = result.strides[axis];
+    --unmatched;
+  }
+  const bool is_whole = std::ranges::equal(indices, source.shape(), [](Expr index, Expr extent) {
+    return !index.is(0) || extent.is(1);
+  });
+  return unmatched == 0 && is_whole && result.value.arg(0).is(1) ? std::optional(strides)
+                                                                 : std::nullopt;
+}
+
 bool reads_twice(const Stage& stage) {
   std::set<StageId> sources;
   return !std::ranges::all_of(reads_of(stage),
@@ -66,10 +98,7 @@ bool reads_twice(const Stage& stage) {
 /// transpose.
 Graph absorb_producers(Graph graph) {
   constexpr std::size_t kMostReads = 3;
-  std::vector<int> uses(graph.size());
-  for (const Stage& stage : graph.stages) {
-    for (Expr read : reads_of(stage)) ++uses[stage_of(read)];
-  }
+  const std::vector<int> uses = count_uses(graph);
   for (Stage& stage : graph.stages) {
     if (!stage.is_copy) continue;
     replace_reads(stage, [&](Expr read) {
@@ -111,6 +140,24 @@ Graph inline_stages(const Graph& graph, std::span<const StageId> stored) {
     });
   }
   return remove_dead_stages(result);
+}
+
+Graph forward_results(Graph graph) {
+  const std::vector<int> uses = count_uses(graph);
+  for (StageId id = 0; id < graph.size(); ++id) {
+    Stage& result = graph[id];
+    if (!result.is_output() || result.kind != StageKind::Map || result.value.op() != Op::Read ||
+        uses[id] > 0 || graph.updated_input(id))
+      continue;
+    Stage& source = graph[stage_of(result.value)];
+    if (source.kind != StageKind::Reduce || source.is_output() || uses[stage_of(result.value)] > 1)
+      continue;
+    if (const std::optional<Exprs> strides = strides_through(result, source)) {
+      source.slot = std::exchange(result.slot, -1);
+      source.strides = *strides;
+    }
+  }
+  return remove_dead_stages(graph);
 }
 
 Graph protect_updates(Graph graph) {
@@ -161,15 +208,23 @@ bool can_copy(const Graph& graph, const Stage& reader, Expr value) {
       value.dtype() == DType::Index)
     return false;
   const Exprs axes = reader.axes();
-  const auto is_simple = [&](Expr index) {
-    const auto moves_it = [&](Expr axis) { return depends_on(index, axis); };
-    return !contains(index, kHasRead) && std::ranges::count_if(axes, moves_it) <= 1;
+  double elements = 1;
+  for (Expr axis : axes) {
+    if (axis.op() == Op::Var && depends_on(value, axis))
+      elements *= static_cast<double>(estimate(graph.pool->info(axis).end));
+  }
+  const auto is_window = [&](Expr index) {
+    return std::ranges::count_if(axes, [&](Expr axis) { return depends_on(index, axis); }) > 1;
   };
   return std::ranges::all_of(find_all({&value, 1}, Op::Read), [&](Expr read) {
+    const Expr size = product(*graph.pool, graph[stage_of(read)].shape());
+    const bool grows = std::ranges::any_of(indices_of(read), is_window) &&
+                       (!size.as_int() || elements > static_cast<double>(estimate(size)));
+    const bool is_gather =
+        std::ranges::any_of(indices_of(read), [](Expr index) { return contains(index, kHasRead); });
     // A read may owe its safety to an empty axis that it does not use, and that its copy would
     // lack.
-    return read.arg(0).is(1) && graph.is_always_in_range(read) &&
-           std::ranges::all_of(indices_of(read), is_simple);
+    return read.arg(0).is(1) && graph.is_always_in_range(read) && !grows && !is_gather;
   });
 }
 

@@ -338,7 +338,8 @@ class NestEmitter {
     };
     const auto known_rest = [&] { return static_cast<int>((count - done).as_int().value_or(0)); };
     const bool is_known = count.as_int().has_value();
-    const bool is_whole = level.is_whole && count == max(level.count, 0) && lanes == level.lanes;
+    const int granule = count == max(level.count, 0) ? level.granule : 1;
+    const bool is_whole = granule % (level.lanes * level.unroll) == 0 && lanes == level.lanes;
 
     if (level.lanes == 1 && level.unroll == 1 && level.steps > 1) {
       repeat(floor_div(count, level.steps), *place.block, [&](Expr trip, Block& body) {
@@ -365,12 +366,11 @@ class NestEmitter {
         return cover(lanes, static_cast<int>(ceil_div(known_rest(), lanes)), Tail::Overlapped);
     }
     if (is_whole && level.unroll > 1) return;
-    const bool masks_tail = lanes > 1 && (is_known || can_mask(effects));
+    if (granule % lanes == 0) return cover(lanes, 1, Tail::None);
+    const bool masks_tail = is_known || can_mask(effects);
     if (is_known || !masks_tail || level.unroll == 1) cover(lanes, 1, Tail::None);
-    if (lanes > 1 && !is_whole) {
-      cover(masks_tail && !(count - done).is(1) ? lanes : 1, 1,
-            masks_tail ? Tail::Masked : Tail::None);
-    }
+    cover(masks_tail && !(count - done).is(1) ? lanes : 1, 1,
+          masks_tail ? Tail::Masked : Tail::None);
   }
 
   void repeat(Expr trips, Block& block, const std::function<void(Expr, Block&)>& emit_body) {

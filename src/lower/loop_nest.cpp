@@ -48,7 +48,7 @@ bool try_merge(LoopNest& nest, std::size_t outer_position) {
   nest.effects = rewritten(std::move(nest.effects), std::move(flatten));
   const Level& widest = outer.lanes > 1 ? outer : inner;
   nest.levels[outer_position] = {
-      merged, count, widest.lanes, widest.unroll, widest.is_whole, widest.may_overlap, inner.steps};
+      merged, count, widest.lanes, widest.unroll, widest.granule, widest.may_overlap, inner.steps};
   nest.levels.erase(nest.levels.begin() + static_cast<std::ptrdiff_t>(outer_position) + 1);
   return true;
 }

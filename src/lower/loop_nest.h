@@ -46,7 +46,7 @@ struct Level {
   Expr count;
   int lanes = 1;
   int unroll = 1;
-  bool is_whole = false;  ///< The count is a multiple of lanes * unroll.
+  int granule = 1;  ///< Divides the count.
   /// One trip may do the same iteration twice, to save a tail. Both write the same value.
   bool may_overlap = false;
   int steps =

@@ -212,8 +212,9 @@ class GroupLowering {
       Level& level = levels[loop];
       level.lanes = lanes;
       level.unroll = copies;
-      level.is_whole =
-          tiles_.is_multiple(first.stage, first.axes[loop], std::int64_t{lanes} * copies);
+      for (const int granule : {lanes, lanes * copies}) {
+        if (tiles_.is_multiple(first.stage, first.axes[loop], granule)) level.granule = granule;
+      }
       // Rows that are transposed as they are stored must stay next to each other.
       level.may_overlap = nest.jam > 1 && graph_[first.stage].kind == StageKind::Reduce &&
                           !(loop == nest.jam_loop && nest.transposes);
@@ -286,7 +287,7 @@ class GroupLowering {
         substituter(pair_up({&level.variable, 1}, Exprs{slab * nest.slab + part.variable})));
     level.variable = part.variable;
     level.count = part.count;
-    level.is_whole = false;
+    level.granule = 1;
     emit_nest(std::move(loops), state_.machine, state_.program,
               std::get<Loop>(block.emplace_back(Loop{slab, pool_.index(0), slabs, {}})).body);
   }

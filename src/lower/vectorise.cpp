@@ -82,7 +82,7 @@ Expr concatenate(std::span<const Expr> parts) {
   return pick_lanes(concatenate(parts.first(half)), concatenate(parts.subspan(half)), positions);
 }
 
-/// Fewer strided accesses than this are left as they are.
+/// Fewer strided loads than this are left as they are.
 constexpr int kLeastTransposed = 4;
 
 /// Turns strided stores whose lanes are next to each other into a store for each lane.
@@ -106,7 +106,7 @@ std::vector<Store> transpose_stores(const std::vector<Store>& stores) {
       if (found == strided.end() || taken.contains(found->second)) break;
       run.push_back(found->second);
     }
-    if (std::ssize(run) < kLeastTransposed) {
+    if (run.size() < 2) {
       taken.insert(&first);
       result.push_back(first);
       continue;
@@ -320,7 +320,7 @@ void Vectoriser::emit(const Effects& effects) {
     stores.push_back(
         {effect.buffer, offset, stored, masked(value(effect.condition)), effect.streams});
   }
-  if (std::ssize(stores) >= kLeastTransposed && effects[0].kind == Effect::Kind::Reduce)
+  if (stores.size() > 1 && effects[0].kind == Effect::Kind::Reduce)
     stores = transpose_stores(stores);
   block_.insert(block_.end(), stores.begin(), stores.end());
 }

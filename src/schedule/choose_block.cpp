@@ -199,7 +199,7 @@ class BlockChoice {
       return true;
     // Even a compact operand may not be aligned, and then each vector takes two lines.
     return uses >
-           (jumps(operand, 2 * width * operand.traversal.element_bytes) ? 2 : 12) * block.rows;
+           (jumps(operand, 2 * width * operand.traversal.element_bytes) ? 1 : 12) * block.rows;
   }
 
   /// For one vector of an operand, read in place along `axis`.
@@ -246,7 +246,7 @@ class BlockChoice {
     // Loads and the loop's own steps are never quite free.
     const double step = std::max({totals * operations_ / 2, loads, from_cache, kFmaLatency}) +
                         (loads + 1) * 0.45 + waits;
-    double store = 1.5 * lanes_;
+    double store = 4.0 * lanes_;
     if (wanted_[block.column_axis] == 1) store = 1;
     if (block.transposes)
       store = kTransposedStoreCycles * std::bit_ceil<unsigned>(block.rows) / block.rows;
@@ -270,6 +270,21 @@ class BlockChoice {
     return down * cells_ / rows / columns;
   }
 
+  /// For what the count of cycles leaves out.
+  [[nodiscard]] double handicap(const Block& block) const {
+    const Operand& rows = largest_along(block.row_axis);
+    const bool skips_nearer = std::ranges::any_of(order_, [&](int axis) {
+      return axis < stage_.rank && separates(axis, block.column_axis) && rows.varies[axis] &&
+             rows.traversal.steps[axis] < rows.traversal.steps[block.row_axis];
+    });
+    const double slow_to_compile = block.transposes ? 0.03 : 0;
+    const double short_of_registers = block.rows > kMostClampedRows && block.vectors > 1 ? 0.05 : 0;
+    const double scattered = skips_nearer ? 0.15 : 0;
+    const double ragged =
+        std::fmod(std::ceil(extents_[block.column_axis] / lanes_), block.vectors) != 0 ? 0.04 : 0;
+    return 1 + ragged + slow_to_compile + short_of_registers + scattered;
+  }
+
   void improve(Block& best, int row_axis, int column_axis) const {
     const auto is_column = [&](const Operand& operand) { return operand.varies[column_axis]; };
     const auto column_operands = static_cast<int>(std::ranges::count_if(operands_, is_column));
@@ -291,8 +306,7 @@ class BlockChoice {
         if (!divides && rows > kMostClampedRows) continue;
         Block block{row_axis, column_axis, rows, vectors};
         block.transposes = wanted_[row_axis] == 1 && rows >= 4 && rows <= lanes_;
-        // Transposing the totals is slow to compile, and must pay for that too.
-        block.cycles = (compute_cycles(block) + copy_cycles(block)) * (block.transposes ? 1.05 : 1);
+        block.cycles = (compute_cycles(block) + copy_cycles(block)) * handicap(block);
         if (block.cycles < best.cycles) best = block;
       }
     }

@@ -148,7 +148,7 @@ std::vector<StageId> Group::stages() const {
 
 Graph fused_graph(const Graph& graph, const std::vector<StageId>& stored) {
   for (const StageId id : stored) require(is_in(id, 0, graph.size()), "a stage does not exist");
-  return protect_updates(merge_axes(unflatten_axes(inline_stages(graph, stored))));
+  return protect_updates(merge_axes(forward_results(unflatten_axes(inline_stages(graph, stored)))));
 }
 
 Graph scheduled_graph(const Graph& graph, const Schedule& schedule) {
