@@ -19,8 +19,8 @@ constexpr int kMostRows = 16;
 /// Rows that may run past the end each take a register for their address.
 constexpr int kMostClampedRows = 8;
 constexpr double kFmaLatency = 4;
-constexpr double kLoadsPerCycle = 1.8;
-constexpr double kSecondCacheBytesPerCycle = 22;
+
+constexpr double kSecondCacheBytesPerCycle = 28;
 constexpr double kCyclesToStart = 20;
 constexpr double kJumpCycles = 5;
 /// Rows of a result that are written a few elements at a time are slow to arrive.
@@ -148,6 +148,9 @@ class BlockChoice {
     return operand;
   }
 
+  /// Beside a full load of arithmetic. Measured on Ice Lake for the widest vectors.
+  [[nodiscard]] double loads_per_cycle() const { return machine_.vector_bytes == 64 ? 0.85 : 1.8; }
+
   [[nodiscard]] int panel_of(const Operand& operand) const {
     return operand.is_read() ? graph_[operand.traversal.array].panel : 0;
   }
@@ -206,7 +209,7 @@ class BlockChoice {
   [[nodiscard]] double read_cycles(const Operand& operand, int axis) const {
     const double stride = operand.traversal.steps[axis] / operand.traversal.element_bytes;
     const double loads = stride <= 1 ? 1 : (stride <= 4 ? 2 * stride : 2.0 * lanes_);
-    return loads / kLoadsPerCycle + arithmetic_cost({&operand.value, 1}) / 2;
+    return loads / loads_per_cycle() + arithmetic_cost({&operand.value, 1}) / 2;
   }
 
   [[nodiscard]] double copy_cycles(const Block& block) const {
@@ -233,19 +236,19 @@ class BlockChoice {
       if (!operand.varies[block.column_axis]) {
         const double count = operand.varies[block.row_axis] ? block.rows : 1;
         loads +=
-            count * (1 / kLoadsPerCycle + (is_plain ? 0 : arithmetic_cost({&operand.value, 1})));
+            count * (1 / loads_per_cycle() + (is_plain ? 0 : arithmetic_cost({&operand.value, 1})));
         continue;
       }
       // A vector that is read in place may lie across two lines.
       const double cycles =
-          is_plain ? 1 / kLoadsPerCycle : read_cycles(operand, block.column_axis) + 0.3;
+          is_plain ? 1 / loads_per_cycle() : read_cycles(operand, block.column_axis) + 0.3;
       loads += vectors * cycles;
     }
     const double totals = block.rows * vectors;
     const double from_cache = vectors * machine_.vector_bytes / kSecondCacheBytesPerCycle;
     // Loads and the loop's own steps are never quite free.
     const double step = std::max({totals * operations_ / 2, loads, from_cache, kFmaLatency}) +
-                        (loads + 1) * 0.45 + waits;
+                        (loads + 1) / 8 + waits;
     double store = 4.0 * lanes_;
     if (wanted_[block.column_axis] == 1) store = 1;
     if (block.transposes)
@@ -278,11 +281,11 @@ class BlockChoice {
              rows.traversal.steps[axis] < rows.traversal.steps[block.row_axis];
     });
     const double slow_to_compile = block.transposes ? 0.03 : 0;
-    const double short_of_registers = block.rows > kMostClampedRows && block.vectors > 1 ? 0.05 : 0;
+
     const double scattered = skips_nearer ? 0.15 : 0;
     const double ragged =
         std::fmod(std::ceil(extents_[block.column_axis] / lanes_), block.vectors) != 0 ? 0.04 : 0;
-    return 1 + ragged + slow_to_compile + short_of_registers + scattered;
+    return 1 + ragged + slow_to_compile + scattered;
   }
 
   void improve(Block& best, int row_axis, int column_axis) const {
