@@ -9,7 +9,6 @@
 #include "ir/prove.h"
 #include "lower/loop_nest.h"
 #include "lower/vectorise.h"
-
 namespace opsmith {
 namespace {
 
@@ -21,6 +20,11 @@ constexpr std::ptrdiff_t kSplitAllowance = 400;
 bool is_float_sum(const Effect& effect) {
   return effect.kind == Effect::Kind::Reduce && effect.combiner == Combiner::Sum &&
          is_float(effect.value.dtype());
+}
+
+/// Setting a total aside is cheap, unless there are so many that they go to the stack.
+bool fills_registers(const Effects& effects) {
+  return std::ranges::count_if(effects, is_float_sum) > 8;
 }
 
 bool is_at_most(Expr count, std::int64_t limit) { return le(count, limit).is(1); }
@@ -95,8 +99,7 @@ class NestEmitter {
     const Level& level = levels_[place.level];
     const auto needs_register = [&](const Effect& effect) {
       if (effect.kind == Effect::Kind::Scan) return place.level + 1 == levels_.size();
-      // Setting a total aside is cheap, unless there are so many that they fill the registers.
-      const std::int64_t few_terms = std::ssize(effects) > 8 ? kTermsInBlock / 2 : 8;
+      const std::int64_t few_terms = fills_registers(effects) ? kTermsInBlock : 8;
       if (is_in_register(effect))
         return is_float_sum(effect) && !is_at_most(level.count, level.lanes * few_terms);
       return effect.kind == Effect::Kind::Reduce && !varies_from(effect.offset, place.level);
@@ -258,7 +261,8 @@ class NestEmitter {
 
   void emit_blocks(const Effects& effects, Expr variable, Expr count, const Place& place) {
     const Level& level = levels_[place.level];
-    const std::int64_t length = kTermsInBlock * level.lanes * level.unroll;
+    const std::int64_t length =
+        (fills_registers(effects) ? 2 : 1) * kTermsInBlock * level.lanes * level.unroll;
     const auto needs_blocks = [&](const Effect& effect) {
       return is_float_sum(effect) && is_in_register(effect);
     };

@@ -7,7 +7,6 @@
 #include "ir/build.h"
 #include "ir/polynomial.h"
 #include "ir/tape.h"
-
 namespace opsmith {
 namespace {
 
@@ -202,10 +201,10 @@ void add_lookaheads(const Group& group, const Nest& nest, const TileSpace& tiles
   std::set<StageId> fetched;
   for (const Nest& other : group.nests) {
     for (const Member& member : other.members) {
-      if (graph[member.stage].kind != StageKind::Map) continue;
-      for (Expr read : direct_accesses(graph, member.stage, false)) {
+      if (graph[member.stage].kind != StageKind::Map && &other != &nest) continue;
+      for (Expr read : direct_accesses(graph, member.stage, !group.streams)) {
         if (fetched.insert(stage_of(read)).second)
-          lookahead.fetch(member, read, &other < &nest, machine.l2_bytes / 3);
+          lookahead.fetch(member, read, &other <= &nest, machine.l2_bytes / 3);
       }
     }
   }

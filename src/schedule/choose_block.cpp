@@ -327,6 +327,7 @@ class BlockChoice {
     const bool has_windows = std::ranges::any_of(
         find_all({&rows.value, 1}, Op::Read),
         [&](Expr read) { return std::ranges::any_of(indices_of(read), is_window); });
+
     if (has_windows || extents_[axis] < 32 || cells_ * terms_ < 1 << 20 || operations_ > 1)
       return 1;
     return stage_.extents[axis].as_int() && std::fmod(extents_[axis], 16) == 0 ? kSteps : 2;

@@ -229,7 +229,12 @@ class BlockTilingChoice : TiledGroup {
       const bool is_small = array.bytes * 4 < static_cast<double>(context_.machine.l2_bytes);
       const double bytes =
           array.bytes * jump_factor(array, plan.sizes) * (is_small ? 1 + (times - 1) / 4 : times);
-      (is_operand(array) && !stays ? hidden : exposed) += bytes;
+      // An argument's next tile is fetched ahead if there is room for it.
+      const bool is_fetched = !is_operand(array) && graph_[array.id].kind == StageKind::Input &&
+                              tile * 4 <= static_cast<double>(context_.machine.l2_bytes) &&
+                              tile < array.bytes;
+      if (is_fetched) kept += tile;
+      ((is_operand(array) && !stays) || is_fetched ? hidden : exposed) += bytes;
       exposed += waste(array);
     }
     // Tiles that are kept small also leave room for whatever else shares the cache.

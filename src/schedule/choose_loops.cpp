@@ -122,7 +122,6 @@ class LoopChoice {
     } else if (dense >= 0) {
       nest.jam_loop = position_in(order(), dense);
       nest.jam = std::min(nest.lanes, kTransposedColumns);
-      plan_.cycles *= 2;
     }
     return std::move(plan_);
   }

@@ -45,7 +45,9 @@ double cycles_per_point(const Stage& stage) {
   constexpr double kBytesPerCycle = 64;  // Two vector instructions.
   const double instructions =
       arithmetic_cost(stage.expressions()) + static_cast<double>(reads_of(stage).size()) + 2;
-  return instructions * std::max(size_of(stage.dtype), 2) / kBytesPerCycle;
+  // A copy exists because its source is awkward to read.
+  return (stage.is_copy ? 2 : 1) * instructions * std::max(size_of(stage.dtype), 2) /
+         kBytesPerCycle;
 }
 
 Sizes::Sizes(const Graph& graph) {
