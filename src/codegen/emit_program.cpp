@@ -209,12 +209,12 @@ class FunctionEmitter {
 
   void prefetch(const Prefetch& request) {
     constexpr int kCacheLine = 64;
-    constexpr int kSecondLevel = 2;
+    const int locality = request.is_urgent ? 3 : 2;
     Value* start = address(request.buffer, request.offset);
     for (int offset = 0; offset < request.bytes; offset += kCacheLine) {
       b_.CreateIntrinsic(
           b_.getVoidTy(), llvm::Intrinsic::prefetch,
-          {word(start, offset), b_.getInt32(0), b_.getInt32(kSecondLevel), b_.getInt32(1)});
+          {word(start, offset), b_.getInt32(0), b_.getInt32(locality), b_.getInt32(1)});
     }
   }
 

@@ -282,16 +282,17 @@ class NestEmitter {
   void emit_stretches(Effects effects, Expr variable, Expr count, const Place& place) {
     const int length = levels_[place.level].stretch;
     if (length == 0) return emit_trips(effects, variable, count, place);
-    const auto ahead = std::ranges::stable_partition(
-        effects, [](const Effect& effect) { return effect.kind != Effect::Kind::Lookahead; });
+    const auto ahead = std::ranges::stable_partition(effects, [&](const Effect& effect) {
+      return effect.kind != Effect::Kind::Lookahead || varies_from(effect.offset, place.level + 1);
+    });
     const Effects requests(ahead.begin(), ahead.end());
     effects.erase(ahead.begin(), ahead.end());
     repeat(ceil_div(count, length), *place.block, [&](Expr stretch, Block& body) {
       ExprMap start{{variable, stretch * length}};
       if (place.lanes.variable) start[place.lanes.variable] = pool_.index(0);
       for (const Effect& request : rewritten(requests, substituter(start))) {
-        body.emplace_back(
-            Prefetch{request.buffer, request.offset, static_cast<int>(request.value->payload)});
+        body.emplace_back(Prefetch{request.buffer, request.offset,
+                                   static_cast<int>(request.value->payload), request.is_urgent});
       }
       const Expr rest = min(count - stretch * length, length);
       const Expr inner = pool_.ranged(pool_.info(variable).name, pool_.index(0), rest);

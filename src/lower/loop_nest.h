@@ -17,8 +17,8 @@ struct Effect {
     Reduce,    ///< Combines the value into its place, over the loops that the offset ignores.
     Scan,      ///< Stores the running total of the innermost loop.
     Prefetch,  ///< Writes nothing; the value only gives the type.
-    /// Asks for as many bytes as its value, once for each stretch of a level and not for each of a
-    /// trip's lanes and copies.
+    /// Asks for as many bytes as its value, once for each stretch of the first level that has them
+    /// and settles its offset, and not for each of a trip's lanes and copies.
     Lookahead,
   };
 
@@ -31,6 +31,7 @@ struct Effect {
   bool fuses_product = false;
   bool streams = false;
   bool overwrites = false;  ///< A Reduce whose place holds nothing yet, and gets a whole total.
+  bool is_urgent = false;   ///< See Prefetch.
   int carry = -1;           ///< The register of a Scan.
 };
 

@@ -66,8 +66,8 @@ class Lookahead {
       if (level_ == nullptr) inner_terms *= length(level->count);
     }
     if (level_ == nullptr) return false;
-    stretch_ = static_cast<int>(
-        std::bit_floor<std::uint64_t>(std::max<std::int64_t>(kTermsInStretch / inner_terms, 1)));
+    stretch_ = static_cast<int>(std::bit_floor<std::uint64_t>(
+        std::max<std::int64_t>((inner_terms == 1 ? 1 : 4) * kTermsInStretch / inner_terms, 1)));
     for (const Level* level = loops_.levels.data(); level <= level_; ++level) {
       const int step = level == level_ ? stretch_ : level->lanes * level->unroll;
       const std::int64_t trips = ceil_div(length(level->count), step);
@@ -95,6 +95,33 @@ class Lookahead {
         request(buffer, element.arg(1) + across->step * (jammed->unroll + row),
                 stretch_ * size_of(element.dtype()));
       }
+    }
+  }
+
+  /// For windows, whose short rows each start a line that the first cache does not see coming.
+  void fetch_next_windows() {
+    constexpr int kAhead = 2;
+    if (&loops_.levels.back() - level_ < 2) return;
+    Level& row = loops_.levels.end()[-2];
+    const Effect total = loops_.effects[0];
+    for (Expr element : find_all({&total.value, 1}, Op::Load)) {
+      const auto along = as_affine(element.arg(1), level_->variable);
+      if (contains(element.arg(1), kHasRead | kHasCheck) || !along ||
+          estimate(along->step) < kPage / 8)
+        continue;
+      const auto is_vector = [&](const Level& level) {
+        return level.lanes > 1 && depends_on(element, level.variable);
+      };
+      if (std::ranges::any_of(loops_.levels, is_vector)) continue;
+      const Expr start =
+          substitute(element.arg(1), {{loops_.levels.back().variable, pool_.index(0)}});
+      loops_.effects.push_back({.kind = Effect::Kind::Lookahead,
+                                .buffer = static_cast<int>(element->payload),
+                                .offset = start + along->step * kAhead + kLine / 2,
+                                .value = pool_.index(1),
+                                .condition = pool_.boolean(true),
+                                .is_urgent = true});
+      row.stretch = 1;
     }
   }
 
@@ -190,6 +217,7 @@ void add_lookaheads(const Group& group, const Nest& nest, const TileSpace& tiles
   const Graph& graph = tiles.graph();
   Lookahead lookahead(tiles, placements, loops);
   if (!lookahead.choose_level()) return;
+  lookahead.fetch_next_windows();
   for (Expr read : reads_of(graph[nest.members[0].stage])) {
     const Stage& operand = graph[stage_of(read)];
     const std::vector<StageId> together = group.stages();

@@ -47,6 +47,7 @@ struct Prefetch {
   int buffer;
   Expr offset;
   int bytes;
+  bool is_urgent = false;  ///< Into the first cache, and not only the second.
 };
 
 /// Ends the kernel with OPSMITH_BAD_INDEX if any lane of `fails` is true.

@@ -178,7 +178,7 @@ class BlockTilingChoice : TiledGroup {
         // Within a tile, one operand is read again for each strip of the other.
         const auto [rows, columns, panel] = operand_bytes(i, plan);
         cycles *= 1 + miss_rate(panel) * (loops.nest.transposes ? 1 : 0.1) +
-                  miss_rate(std::min(rows + panel, columns)) / 4;
+                  miss_rate(std::min(rows + panel, columns)) / 20;
       }
       total += cycles;
     }
@@ -218,12 +218,14 @@ class BlockTilingChoice : TiledGroup {
     double exposed = 0;
     double hidden = 0;
     double kept = 0;
+    double passed = 0;  // From one nest to the next, within a tile.
     for (const Array& array : arrays_) {
       const double times =
           repeats(plan, counts, [&](std::size_t d) { return array.steps[d] != 0; });
       const double tile = tile_bytes(array, plan.sizes);
       const bool stays = is_operand(array) && array.bytes * times * 1.5 < tile * tiles;
       if (array.is_scratch || stays) kept += tile;
+      if (array.is_scratch && !stays) passed += tile;
       if (array.is_scratch) continue;
       // What is small is found in the cache after the first time.
       const bool is_small = array.bytes * 4 < static_cast<double>(context_.machine.l2_bytes);
@@ -237,9 +239,15 @@ class BlockTilingChoice : TiledGroup {
       ((is_operand(array) && !stays) || is_fetched ? hidden : exposed) += bytes;
       exposed += waste(array);
     }
+    // What is passed on is used at once, and so is the last to be pushed out.
+    const double spilled = (kept - passed) * miss_rate(kept);
+    const double crowding =
+        passed * context_.machine.cores / static_cast<double>(context_.machine.streaming_bytes);
+    hidden += spilled * tiles;
+    exposed += (spilled / 5 + passed * miss_rate(passed) * (1 + std::min(crowding, 4.0))) * tiles;
     // Tiles that are kept small also leave room for whatever else shares the cache.
-    exposed += kept * tiles *
-               (miss_rate(kept) + 0.1 * kept / static_cast<double>(context_.machine.l2_bytes));
+    exposed +=
+        kept * tiles * std::min(kept / static_cast<double>(context_.machine.l2_bytes), 1.0) / 10;
     const double streaming = hidden / kBytesPerCycle;
     return exposed / kBytesPerCycle + streaming * std::min(1.0, streaming / computing / 2);
   }

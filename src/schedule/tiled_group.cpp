@@ -157,8 +157,10 @@ double TiledGroup::waste(const Array& array) const {
   const bool is_made_here =
       position_in(stages_, array.id) >= 0 && graph_[array.id].slot < 0 && !array.is_scratch;
   if (!is_made_here) return 0;
-  // Panels that are stored whole are read by other cores than the one that packed them.
-  const double moved = graph_[array.id].panel > 0 ? array.bytes : 0;
+  // It will be read by other cores than the one that wrote it, and a panel by all of them.
+  const bool is_far =
+      graph_[array.id].panel > 0 || array.bytes > static_cast<double>(context_.machine.l2_bytes);
+  const double moved = is_far ? array.bytes : 0;
   return moved +
          8 * std::max(array.bytes - static_cast<double>(context_.machine.streaming_bytes), 0.0);
 }
