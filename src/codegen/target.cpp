@@ -77,11 +77,11 @@ Machine detect_host() {
 #endif
   machine.cores = static_cast<int>(std::max(sysconf(_SC_NPROCESSORS_CONF), 1L));
   measure_caches(machine);
-  // AMD's last level is fast and belongs to a few cores. Any other that is large is shared by
-  // dozens.
-  machine.streaming_bytes = machine.cpu.starts_with("znver")
-                                ? std::min<std::int64_t>(machine.last_level_bytes, 48 << 20) * 5 / 4
-                                : std::min(machine.last_level_bytes, machine.streaming_bytes);
+  // Intel's servers have a last level that is little faster than memory, and shared by dozens of
+  // cores.
+  const bool is_crowded = machine.vector_bytes == 64 && !machine.cpu.starts_with("znver");
+  machine.streaming_bytes =
+      std::min<std::int64_t>(machine.last_level_bytes * 5 / 4, is_crowded ? 12 << 20 : 60 << 20);
   return machine;
 }
 

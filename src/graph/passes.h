@@ -51,6 +51,9 @@ struct Copy {
   bool operator==(const Copy&) const = default;
 };
 
+/// As a Copy's value: the stage is a result, and is to be copied to its place once it is complete.
+constexpr int kOwnResult = -1;
+
 /// Whether the value can be computed ahead, in no more room than the arrays that it reads take.
 bool can_copy(const Graph& graph, const Stage& reader, Expr value);
 

@@ -27,6 +27,15 @@ Stage map_like(const Stage& origin, const Exprs& shape, Expr value) {
   return stage;
 }
 
+/// Gives a result's place to a new last stage, which copies it there.
+void stage_result(Graph& graph, StageId id) {
+  const Exprs shape(graph[id].shape().begin(), graph[id].shape().end());
+  Stage copy = map_like(graph[id], shape, graph.read(id, axes_of(shape)));
+  std::swap(copy.slot, graph[id].slot);
+  std::swap(copy.strides, graph[id].strides);
+  append(graph, std::move(copy));
+}
+
 Graph remove_dead_stages(const Graph& graph) {
   const std::vector<bool> live = graph.live_stages();
   Graph result = without_stages(graph);
@@ -168,11 +177,7 @@ Graph protect_updates(Graph graph) {
   for (StageId id = 0; id < std::ssize(last_reader); ++id) {
     const std::optional<StageId> input = graph.updated_input(id);
     if (!input || (last_reader[*input] <= id && reads_in_place(graph[id], *input))) continue;
-    const Exprs& shape = graph[*input].extents;
-    Stage copy = map_like(graph[id], shape, graph.read(id, axes_of(shape)));
-    std::swap(copy.slot, graph[id].slot);
-    std::swap(copy.strides, graph[id].strides);
-    append(graph, std::move(copy));
+    stage_result(graph, id);
   }
   return graph;
 }
@@ -244,6 +249,8 @@ Graph insert_copies(const Graph& graph, std::span<const Copy> copies) {
     Stage stage = graph[id];
     const Exprs axes = stage.axes();
     ExprMap redirected;
+    const bool is_staged =
+        std::erase_if(wanted[id], [](const Copy& copy) { return copy.value == kOwnResult; }) > 0;
     for (const Copy& copy : wanted[id]) {
       const Expr original = copyable_values(stage)[copy.value];
       Exprs indices;
@@ -269,6 +276,7 @@ Graph insert_copies(const Graph& graph, std::span<const Copy> copies) {
     };
     stage.set_expressions(Rewriter(redirect, renumber)(stage.expressions()));
     renumbered[id] = append(result, std::move(stage));
+    if (is_staged) stage_result(result, renumbered[id]);
   }
   return absorb_producers(std::move(result));
 }

@@ -6,6 +6,7 @@
 #include <bit>
 
 #include "ir/build.h"
+#include "ir/polynomial.h"
 #include "ir/prove.h"
 #include "lower/loop_nest.h"
 #include "lower/vectorise.h"
@@ -107,7 +108,8 @@ class NestEmitter {
     with_registers(effects, place, needs_register, [&](const Effects& open) {
       hoist(open, place, [&](const Effects& rest, const Place& inside) {
         std::ptrdiff_t own_allowance = 3 * node_count(rest) + kSplitAllowance;
-        const Exprs cuts = find_cuts(rest, level.variable, other_variables(inside));
+        Exprs cuts = find_cuts(rest, level.variable, other_variables(inside));
+        if (!cuts.empty() && level.lanes > 1 && is_better_whole(rest, level.variable)) cuts.clear();
         split(rest, {pool_.index(0), level.count, level.variable, rest}, cuts,
               level.lanes > 1 ? own_allowance : outer_allowance_, inside);
       });
@@ -229,6 +231,30 @@ class NestEmitter {
     return condition.is(1) ? &block : &std::get<If>(block.emplace_back(If{condition, {}})).body;
   }
 
+  /// Splitting leaves parts of lines, which cannot bypass the cache. A short body that streams has
+  /// time to test its conditions instead, so long as no load is under one.
+  static bool is_better_whole(const Effects& effects, Expr variable) {
+    constexpr std::ptrdiff_t kShortBody = 48;
+    if (std::ranges::none_of(effects, &Effect::streams) || node_count(effects) > kShortBody)
+      return false;
+    return std::ranges::all_of(find_all(expressions_of(effects), Op::Load), [&](Expr load) {
+      return !depends_on(load.arg(0), variable) && as_affine(load.arg(1), variable).has_value();
+    });
+  }
+
+  /// The iterations before a streamed result reaches the start of a line, if its buffer starts one.
+  [[nodiscard]] Expr steps_to_line(const Effects& effects, Expr variable,
+                                   const Level& level) const {
+    constexpr std::int64_t kLine = 64;
+    const auto streamed = std::ranges::find_if(effects, &Effect::streams);
+    if (streamed == effects.end() || level.lanes == 1 || &level != &levels_.back())
+      return pool_.index(0);
+    const int size = size_of(streamed->value.dtype());
+    const std::optional<Affine> affine = as_affine(streamed->offset, variable);
+    return affine && affine->step.is(size) ? floor_div(-affine->base % kLine, size)
+                                           : pool_.index(0);
+  }
+
   Piece make_piece(const Effects& effects, const Level& level, Expr begin, Expr end) {
     const Expr count = end - begin;
     if (is_at_most(count, 0)) return {begin, end, level.variable, {}};
@@ -256,7 +282,15 @@ class NestEmitter {
         return;
       }
     }
-    emit_blocks(piece.effects, piece.variable, max(piece.end - piece.begin, 0), place);
+    const Expr count = max(piece.end - piece.begin, 0);
+    const Expr head =
+        min(steps_to_line(piece.effects, piece.variable, levels_[place.level]), count);
+    if (head.is(0) || is_at_most(count, 64))
+      return emit_blocks(piece.effects, piece.variable, count, place);
+    for (const auto& [begin, end] : {std::pair(pool_.index(0), head), std::pair(head, count)}) {
+      const Piece part = make_piece(piece.effects, {piece.variable, count}, begin, end);
+      if (!part.effects.empty()) emit_blocks(part.effects, part.variable, end - begin, place);
+    }
   }
 
   void emit_blocks(const Effects& effects, Expr variable, Expr count, const Place& place) {

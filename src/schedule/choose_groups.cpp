@@ -144,6 +144,21 @@ bool should_stream(const PlanningContext& context) {
          bytes > static_cast<double>(context.machine.streaming_bytes);
 }
 
+/// A scatter cannot bypass the cache itself, but it can work on a tile that is then copied out.
+/// Each tile looks through all the targets, so those must be few.
+bool should_stage(const PlanningContext& context, StageId id) {
+  const Graph& graph = context.dependences.graph();
+  const Stage& stage = graph[id];
+  if (stage.kind != StageKind::Scatter || !stage.is_output() || graph.updated_input(id))
+    return false;
+  double targets = 1;
+  for (const int axis : loop_axes(stage))
+    targets *= is_reorderable(stage, axis) ? 1 : context.sizes.of(stage.extents[axis]);
+  const double bytes = context.sizes.of(stage.shape()) * size_of(stage.dtype);
+  return targets * 128 <= static_cast<double>(context.machine.l2_bytes) &&
+         bytes > 4 * static_cast<double>(context.machine.l2_bytes) && should_stream(context);
+}
+
 }  // namespace
 
 // Cuts the running order into the cheapest sequence of groups, by dynamic programming.
@@ -188,9 +203,16 @@ Schedule plan_schedule(const Graph& graph, const Machine& machine) {
   Schedule schedule{choose_stored(graph), {}, {}};
   Graph fused = fused_graph(graph, schedule.stored);
   const Sizes sizes(graph);
-  std::vector<StageLoops> loops = choose_loops(Dependences(fused), sizes, machine);
-  for (const StageLoops& stage : loops) {
-    schedule.copies.insert(schedule.copies.end(), stage.copies.begin(), stage.copies.end());
+  std::vector<StageLoops> loops;
+  {
+    const Dependences uncopied(fused);
+    loops = choose_loops(uncopied, sizes, machine);
+    for (StageId id = 0; id < fused.size(); ++id) {
+      schedule.copies.insert(schedule.copies.end(), loops[id].copies.begin(),
+                             loops[id].copies.end());
+      if (should_stage({uncopied, sizes, machine, loops}, id))
+        schedule.copies.push_back({id, kOwnResult});
+    }
   }
   fused = insert_copies(fused, schedule.copies);
   const Dependences dependences(fused);

@@ -98,7 +98,7 @@ class LoopChoice {
       plan_.nest.vector_loop = position_in(order(), vector_axis);
       plan_.nest.lanes = lanes_;
       const double run = merged_extent(vector_axis) * size_of(stage_.dtype);
-      plan_.writes_whole_lines = std::fmod(run, kCacheLine) == 0 || run >= 64 * kCacheLine;
+      plan_.writes_whole_lines = std::fmod(run, kCacheLine) == 0 || run >= 8 * kCacheLine;
       choose_unrolling(vector_axis);
     }
     if (stage_.kind == StageKind::Reduce && points_ >= kFewPoints) {

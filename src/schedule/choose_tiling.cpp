@@ -126,7 +126,7 @@ class TilingChoice : TiledGroup {
     if (bytes <= static_cast<double>(context_.machine.l1_bytes) * 1.25) return 0;
     // The next tile arrives while this one is in use.
     if (bytes * 2 <= static_cast<double>(context_.machine.l2_bytes)) return 0.02;
-    if (bytes <= static_cast<double>(context_.machine.l2_bytes)) return 0.3;
+    if (bytes <= static_cast<double>(context_.machine.l2_bytes)) return 0.45;
     return bytes * kNominalThreads <= static_cast<double>(context_.machine.last_level_bytes) ? 0.5
                                                                                              : 1.1;
   }

@@ -46,7 +46,7 @@ struct StageLoops {
   /// One for each of the stage's accesses, and last its own writes.
   std::vector<Traversal> traversals{};
   std::vector<Copy> copies{};      ///< That would make these loops faster.
-  bool writes_whole_lines = true;  ///< Nearly always, given an aligned start.
+  bool writes_whole_lines = true;  ///< Mostly, given an aligned start.
   double instructions = 0;
   double cycles = 0;  ///< For the whole stage, with its data near.
   std::optional<BlockOperands> block{};

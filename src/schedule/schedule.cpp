@@ -156,6 +156,7 @@ Graph scheduled_graph(const Graph& graph, const Schedule& schedule) {
   for (const Copy& copy : schedule.copies) {
     require(is_in(copy.stage, 0, fused.size()), "a stage does not exist");
     const Stage& reader = fused[copy.stage];
+    if (copy.value == kOwnResult && reader.is_output()) continue;
     const Exprs values = copyable_values(reader);
     require(is_in(copy.value, 0, std::ssize(values)) &&
                 can_copy(fused, reader, values[copy.value]) &&

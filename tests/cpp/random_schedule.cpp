@@ -10,6 +10,7 @@ namespace {
 std::vector<Copy> random_copies(const Graph& fused, Random& random) {
   std::vector<Copy> copies;
   for (StageId id = 0; id < fused.size(); ++id) {
+    if (fused[id].is_output() && random.one_in(8)) copies.push_back({id, kOwnResult});
     const Exprs values = copyable_values(fused[id]);
     for (int value = 0; value < std::ssize(values); ++value) {
       if (loop_axes(fused[id]).empty() || !can_copy(fused, fused[id], values[value]) ||
