@@ -10,7 +10,7 @@
 namespace opsmith {
 namespace {
 
-constexpr int kPage = 4096;
+constexpr int kBytesAhead = 1536;
 
 /// The elements of arguments that a stage reads or writes at places that no data decides.
 Exprs direct_accesses(const Graph& graph, StageId id, bool with_writes) {
@@ -107,7 +107,7 @@ class Lookahead {
     for (Expr element : find_all({&total.value, 1}, Op::Load)) {
       const auto along = as_affine(element.arg(1), level_->variable);
       if (contains(element.arg(1), kHasRead | kHasCheck) || !along ||
-          estimate(along->step) < kPage / 8)
+          estimate(along->step) < 8 * kLine)
         continue;
       const auto is_vector = [&](const Level& level) {
         return level.lanes > 1 && depends_on(element, level.variable);
@@ -246,11 +246,11 @@ void add_prefetches(const Group& group, const Nest& nest, const TileSpace& tiles
   if (tiles.cuts().empty() || tiles.cuts().back().tile.op() != Op::Var) return;
   const Expr tile = tiles.cuts().back().tile;
   const Member& own = nest.members[0];
-  // The processor follows one long run by itself, though only to the end of a page, which matters
-  // once the data is far away and no other runs cover for it. It does not follow many short ones.
+  // The processor follows a long run by itself, though not far enough ahead once the data is in
+  // main
+  // memory, unless several rows go at once. It does not follow many short runs.
   const bool is_scattered =
       std::ranges::count_if(tiles.cuts(), [](const Cut& cut) { return cut.size > 1; }) > 1;
-  const bool has_many_runs = nest.jam * direct_accesses(graph, own.stage, false).size() > 3;
   std::set<StageId> fetched;
   for (const Nest& other : group.nests) {
     for (const Member& member : other.members) {
@@ -265,12 +265,16 @@ void add_prefetches(const Group& group, const Nest& nest, const TileSpace& tiles
         const auto moves = as_affine(element.arg(1), tile);
         if (!moves || moves->step.is(0) || !fetched.insert(stage_of(read)).second) continue;
         const bool is_own_run = &other == &nest && !is_scattered;
-        if (is_own_run && (!group.streams || has_many_runs || stage.kind == StageKind::Scatter))
+        if (is_own_run && (!group.streams || nest.jam > 1 || stage.kind == StageKind::Scatter))
           continue;
         Expr offset = element.arg(1);
-        if (&other <= &nest) offset = is_own_run ? offset + kPage : offset + moves->step;
-        loops.effects.push_back({Effect::Kind::Prefetch, static_cast<int>(element->payload), offset,
-                                 like(element, 0), graph.pool->boolean(true)});
+        if (&other <= &nest) offset = is_own_run ? offset + kBytesAhead : offset + moves->step;
+        loops.effects.push_back({.kind = Effect::Kind::Prefetch,
+                                 .buffer = static_cast<int>(element->payload),
+                                 .offset = offset,
+                                 .value = like(element, 0),
+                                 .condition = graph.pool->boolean(true),
+                                 .is_urgent = is_own_run});
       }
     }
   }

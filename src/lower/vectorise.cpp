@@ -308,7 +308,8 @@ void Vectoriser::emit(const Effects& effects) {
     if (effect.kind == Effect::Kind::Prefetch) {
       const int size = size_of(effect.value.dtype());
       if (offset.op() == Op::Ramp && offset.arg(1).is(size))
-        block_.emplace_back(Prefetch{effect.buffer, offset.arg(0), size * lanes_.count});
+        block_.emplace_back(
+            Prefetch{effect.buffer, offset.arg(0), size * lanes_.count, effect.is_urgent});
       continue;
     }
     Expr stored = broadcast(value(effect.value), lanes_.count);
