@@ -172,6 +172,113 @@ TEST_F(Unflattening, LeavesTheAxisOfAScan) {
   EXPECT_EQ(values_of(unflatten_axes(graph), 4, 8), (Floats{0, 1, 3, 6, 6, 7, 9, 12}));
 }
 
+class Merging : public SketchTest {
+ protected:
+  const Expr batch = axis(2);
+  const Expr row = axis(3);
+  const Expr k = axis(4);
+  const Expr column = axis(5);
+  const Array x = input({batch, row, k});
+  const Array weights = map({k, column}, cast(DType::F32, k + column));
+
+  Array product(Expr element) {
+    return reduce({batch, row, column}, k, Combiner::Sum, element * weights(k, column));
+  }
+  /// The shape that a stage takes, once the result has been seen not to change.
+  [[nodiscard]] std::string shape_after(const Graph& changed, StageId id) const {
+    EXPECT_EQ(values_of(changed, 24, 30), values_of(graph, 24, 30));
+    return to_string(changed[id].shape());
+  }
+};
+
+TEST_F(Merging, JoinsTheRowsOfABatchInEveryStageAroundAProduct) {
+  const Array sums = product(x(batch, row, k));
+  const Array shifted = result(map({batch, row, column}, sums(batch, row, column) + 1));
+  EXPECT_EQ(shape_after(merge_axes(graph), shifted.id), "(1, 6, 5)");
+  EXPECT_EQ(shape_after(merge_axes(graph), x.id), "(1, 6, 4)");
+}
+
+TEST_F(Merging, LeavesAxesThatAnOperandTreatsDifferently) {
+  const Array sums = result(product(x(batch, 2 - row, k)));
+  EXPECT_EQ(shape_after(merge_axes(graph), sums.id), "(2, 3, 5)");
+}
+
+TEST_F(Merging, LeavesAxesThatAReaderCounts) {
+  const Array sums = product(x(batch, row, k));
+  result(map({batch, row, column}, sums(batch, row, column) + cast(DType::F32, row)));
+  EXPECT_EQ(shape_after(merge_axes(graph), sums.id), "(2, 3, 5)");
+}
+
+TEST_F(Merging, LeavesAxesThatAreApartInMemory) {
+  const Array sums = product(x(batch, row, k));
+  builder.result(sums.id, dense_strides(DType::F32, graph[sums.id].shape(), std::vector{1, 0, 2}));
+  EXPECT_EQ(shape_after(merge_axes(graph), sums.id), "(2, 3, 5)");
+}
+
+class Forwarding : public Merging {
+ protected:
+  const Array sums = product(x(batch, row, k));
+
+  [[nodiscard]] bool is_forwarded() const {
+    const Graph forwarded = forward_results(graph);
+    EXPECT_EQ(shape_after(forwarded, sums.id), "(2, 3, 5)");
+    return forwarded[sums.id].is_output();
+  }
+};
+
+TEST_F(Forwarding, WritesAProductStraightToItsTranspose) {
+  result(map({column, axis(1), batch, row}, sums(batch, row, column)));
+  EXPECT_TRUE(is_forwarded());
+}
+
+TEST_F(Forwarding, LeavesAReversal) {
+  result(map({batch, row, column}, sums(batch, 2 - row, column)));
+  EXPECT_FALSE(is_forwarded());
+}
+
+TEST_F(Forwarding, LeavesASlice) {
+  result(map({row, column}, sums(pool.index(0), row, column)));
+  EXPECT_FALSE(is_forwarded());
+}
+
+class IntegerProducts : public SketchTest {
+ protected:
+  /// No number of parts divides the terms.
+  const Expr k = axis(11);
+  const Expr i = axis(4);
+
+  /// How many parts a word has, or zero, in the Gram matrix of some bytes plus these offsets.
+  int parts_for(int left, int right, int most_parts) {
+    const Array x = input({i, k}, DType::U8);
+    const Expr j = axis(4);
+    const Array a = map({i, k}, cast(DType::I32, x(i, k)) + left);
+    const Array b = map({i, k}, cast(DType::I32, x(i, k)) + right);
+    result(reduce({i, j}, k, Combiner::Sum, a(i, k) * b(j, k)));
+    const Graph packed = pack_integer_products(graph, most_parts);
+    EXPECT_EQ(gram(packed), gram(graph));
+    for (const Stage& stage : packed.stages) {
+      if (stage.kind == StageKind::Reduce && stage.value.op() == Op::Dot)
+        return static_cast<int>(stage.value->payload);
+    }
+    return 0;
+  }
+
+  static std::vector<std::int32_t> gram(const Graph& of) {
+    std::vector<std::uint8_t> bytes(44);
+    for (std::size_t at = 0; at < bytes.size(); ++at) bytes[at] = at < 11 ? 255 : at * at % 256;
+    std::vector<std::int32_t> sums(16);
+    interpret(of, slots(bytes, sums).data());
+    return sums;
+  }
+};
+
+TEST_F(IntegerProducts, SignedByUnsignedBytesGoInFours) { EXPECT_EQ(parts_for(-128, 0, 4), 4); }
+TEST_F(IntegerProducts, SignedBytesGoInFours) { EXPECT_EQ(parts_for(-128, -128, 4), 4); }
+TEST_F(IntegerProducts, UnsignedBytesGoInFours) { EXPECT_EQ(parts_for(0, 0, 4), 4); }
+TEST_F(IntegerProducts, BytesGoInPairsOnLesserMachines) { EXPECT_EQ(parts_for(0, -128, 2), 2); }
+TEST_F(IntegerProducts, BytesLessAZeroPointGoInPairs) { EXPECT_EQ(parts_for(-3, 0, 4), 2); }
+TEST_F(IntegerProducts, WhatMayPassSixteenBitsIsLeft) { EXPECT_EQ(parts_for(32'513, 0, 4), 0); }
+
 class Updates : public GraphTest {
  protected:
   [[nodiscard]] bool is_written_in_place(Array update) const {

@@ -89,8 +89,40 @@ TEST_F(RowLegality, LoopsMustSuitTheirStages) {
   EXPECT_TRUE(refuses(changed(&Nest::vector_loop, 2), "out2 cannot be vectorised"));
   EXPECT_TRUE(refuses(changed(&Nest::jam_loop, 1), "out2 cannot interleave"));
   EXPECT_TRUE(refuses(changed(&Nest::jam, 1 << 20), "too many trips"));
+  EXPECT_TRUE(refuses(changed(&Nest::steps, 0), "too many trips"));
   EXPECT_TRUE(refuses(Group{{first, {{{share.id, {0, 0}}}}}}, "out2 needs one loop for each axis"));
   EXPECT_TRUE(refuses(Group{{{{first.members[0], second.members[0]}}}}, "out2 cannot share loops"));
+}
+
+TEST_F(Legality, OnlyALoneReductionHasSlabs) {
+  Nest total = nest(result(reduce({i}, j, Sum, x(i, j))));
+  Nest doubled = nest(result(map({i, j}, x(i, j) * 2)));
+  Nest both{{total.members[0], doubled.members[0]}};
+  expect_legal({{both}});
+  total.slab = both.slab = 8;
+  expect_legal({{total, doubled}});
+  EXPECT_TRUE(refuses(Group{{both}}, "out1 cannot be reduced in slabs"));
+  doubled.slab = 8;
+  EXPECT_TRUE(refuses(Group{{total, doubled}}, "out2 cannot be reduced in slabs"));
+  total.slab = -1;
+  EXPECT_TRUE(refuses(Group{{total, doubled}}, "out1 cannot be reduced in slabs"));
+}
+
+TEST_F(Legality, APanelIsAFewVectorsWide) {
+  result(reduce({i}, j, Sum, x(i, j)));
+  const auto with_panel = [](int width) {
+    return Schedule{{}, {{1, 0, 0, width}}, {{{{{{1, {0, 1}}}}, {{{2, {0, 1}}}}}}}};
+  };
+  EXPECT_EQ(scheduled_graph(graph, with_panel(48))[1].panel, 48);
+  for (const int width : {-1, 1 << 20})
+    EXPECT_TRUE(refuses(with_panel(width), "a read cannot be copied"));
+}
+
+TEST_F(Legality, WindowsAreNotCopiedOut) {
+  const Expr place = axis(16);
+  const Expr tap = axis(5);
+  const Array sums = result(reduce({i, place}, tap, Sum, x(i, place + tap)));
+  EXPECT_TRUE(refuses(Schedule{{}, {{sums.id, 0, 1}}, {}}, "a read cannot be copied"));
 }
 
 TEST_F(Legality, AScanIsNeitherCutNorVectorisedAlongItsAxis) {
@@ -134,9 +166,12 @@ TEST(ScheduleText, KeepsEveryField) {
                   .vectors = 2,
                   .jam_loop = 0,
                   .jam = 4,
-                  .prefetches = true};
+                  .prefetches = true,
+                  .transposes = true,
+                  .steps = 3,
+                  .slab = std::int64_t{1} << 33};
   const Group group{.nests = {nest}, .tiles = {{2, 1, std::int64_t{1} << 35, 7}}, .streams = true};
-  const Schedule schedule{{3, 5}, {{2, 1, 3}}, {group, {}}};
+  const Schedule schedule{{3, 5}, {{2, 1, 3, 48}}, {group, {}}};
   EXPECT_TRUE(parse_schedule(to_string(schedule)) == schedule);
 }
 
@@ -180,6 +215,25 @@ TEST_F(Bounds, HalosAddUpAlongAChain) {
   EXPECT_EQ(halos({source.id, pairs.id, windows.id}), (Halos{{1, 7}, {1, 5}, {0, 0}}));
 }
 
+TEST_F(Bounds, StridesMultiplyAlongAChain) {
+  const Expr j = axis(49);
+  const Expr k = axis(16);
+  const Array halved = map({j}, source(j * 2) + source(j * 2 + 2));
+  const Array thirds = result(map({k}, halved(k * 3) + halved(k * 3 + 1)));
+  const std::vector stages{source.id, halved.id, thirds.id};
+  EXPECT_EQ(halos(stages), (Halos{{0, 4}, {0, 1}, {0, 0}}));
+  EXPECT_EQ(Dependences(graph).follow(stages, thirds.id, 0).value().stages[0].scale, 6);
+}
+
+TEST_F(Bounds, AMapMayLackAnAxisUnlessItIsAResult) {
+  const Expr row = axis(30);
+  const Array table = result(map({row, i}, source(i) * cast(DType::F32, row)));
+  const std::vector stages{source.id, table.id};
+  EXPECT_TRUE(Dependences(graph).follow(stages, table.id, 0).value().is_lacked());
+  result(source);
+  EXPECT_EQ(halos(stages), Halos{});
+}
+
 TEST_F(Bounds, AGuardedReadReachesBackward) {
   const Array shifted = result(map({i}, builder.choose(le(3, i), source(i - 3), source(i))));
   EXPECT_EQ(halos({source.id, shifted.id}), (Halos{{-3, 0}, {0, 0}}));
@@ -203,13 +257,19 @@ class Planner : public SketchTest, public ::testing::WithParamInterface<const ch
  protected:
   const Machine machine = machine_named(GetParam());
   Schedule schedule;
+  Graph scheduled;
   std::string explanation;
+
+  void plan() {
+    const Graph prepared = prepare(graph, machine);
+    schedule = plan_schedule(prepared, machine);
+    scheduled = scheduled_graph(prepared, schedule);
+    explanation = explain(scheduled, schedule.groups, machine);
+  }
 
   /// Plans the graph, and returns its only launch.
   const Group& only_launch() {
-    const Graph prepared = prepare(graph, machine);
-    schedule = plan_schedule(prepared, machine);
-    explanation = explain(scheduled_graph(prepared, schedule), schedule.groups, machine);
+    plan();
     EXPECT_EQ(schedule.groups.size(), 1) << explanation;
     return schedule.groups.at(0);
   }
@@ -331,6 +391,95 @@ TEST_P(Planner, ExplainsWhyLaunchesStandApart) {
   result(map({i}, x(i) / total()));
   EXPECT_TRUE(mentions(explain(graph, plan_schedule(graph, machine).groups, machine),
                        "out2 needs more than a tile of sum1"));
+}
+
+class ProductPlanner : public Planner {
+ protected:
+  const Expr i = axis(768);
+  const Expr j = axis(1536);
+  const Expr k = axis(512);
+
+  [[nodiscard]] std::int64_t elements(StageId id) const {
+    return product(pool, scheduled[id].shape()).as_int().value();
+  }
+
+  /// The elements of the largest intermediate that outlives its launch.
+  [[nodiscard]] std::int64_t most_stored_whole() const {
+    std::int64_t most = 0;
+    for (const Group& group : schedule.groups) {
+      for (const StageId id : group.stages()) {
+        if (!scheduled[id].is_output() && Dependences(scheduled).escapes(id, group.stages()))
+          most = std::max(most, elements(id));
+      }
+    }
+    return most;
+  }
+
+  /// The nests that keep at least half of the registers full of totals, and spill none.
+  [[nodiscard]] std::vector<Nest> blocks() const {
+    std::vector<Nest> found;
+    for (const Group& group : schedule.groups) {
+      std::ranges::copy_if(group.nests, std::back_inserter(found), [&](const Nest& nest) {
+        const int rank = scheduled[nest.members[0].stage].rank;
+        const int totals = nest.jam * nest.vectors;
+        return nest.members[0].axes.back() >= rank && vector_axis(nest) < rank &&
+               nest.lanes * size_of(DType::F32) == machine.vector_bytes &&
+               totals * 2 >= machine.vector_registers && totals < machine.vector_registers;
+      });
+    }
+    return found;
+  }
+
+  [[nodiscard]] const Stage& first_panel() const {
+    const auto found = std::ranges::find_if(scheduled.stages, &Stage::panel);
+    return scheduled.stages.at(found - scheduled.stages.begin());
+  }
+};
+
+INSTANTIATE_TEST_SUITE_P(, ProductPlanner, each_machine, machine_label);
+
+TEST_P(ProductPlanner, ABlockOfTotalsReadsAPanelOfItsOwnWidth) {
+  const Array a = input({i, k});
+  const Array b = input({k, j});
+  result(reduce({i, j}, k, Sum, a(i, k) * b(k, j)));
+  plan();
+  ASSERT_EQ(blocks().size(), 1) << explanation;
+  EXPECT_EQ(first_panel().panel, blocks()[0].lanes * blocks()[0].vectors) << explanation;
+}
+
+TEST_P(ProductPlanner, AProducerIsComputedAsItIsPacked) {
+  const Array a = input({i, k});
+  const Array b = map({k, j}, unary(Op::Sqrt, input({k, j})(k, j)));
+  result(reduce({i, j}, k, Sum, a(i, k) * b(k, j)));
+  plan();
+  EXPECT_EQ(first_panel().value.op(), Op::Sqrt) << explanation;
+}
+
+TEST_P(ProductPlanner, AnEpilogueSharesTheTile) {
+  const Array a = input({i, k});
+  const Array b = input({k, j});
+  const Array sums = reduce({i, j}, k, Sum, a(i, k) * b(k, j));
+  result(map({i, j}, call(MathFunction::Tanh, {sums(i, j) + input({j})(j)})));
+  plan();
+  EXPECT_EQ(blocks().size(), 1) << explanation;
+  EXPECT_FALSE(schedule.groups.back().tiles.empty()) << explanation;
+  EXPECT_LT(most_stored_whole(), 768 * 1536) << explanation;
+}
+
+TEST_P(ProductPlanner, AConvolutionReadsItsWindowsInPlace) {
+  const Expr feature = axis(64);
+  const Expr channel = axis(64);
+  const Exprs place{axis(56), axis(56)};
+  const Exprs tap{axis(3), axis(3)};
+  const Array image = input({channel, axis(58), axis(58)});
+  const Array filters = input({feature, channel, tap[0], tap[1]});
+  const Expr term = image(channel, place[0] + tap[0], place[1] + tap[1]) *
+                    filters(feature, channel, tap[0], tap[1]);
+  result(reduce({feature, place[0], place[1]}, {channel, tap[0], tap[1]}, Sum, term));
+  plan();
+  EXPECT_EQ(blocks().size(), 1) << explanation;
+  for (StageId id = 0; id < scheduled.size(); ++id)
+    EXPECT_LE(elements(id), elements(image.id)) << explanation;
 }
 
 }  // namespace

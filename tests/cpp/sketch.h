@@ -49,9 +49,12 @@ class Sketch {
   Array map(const Exprs& axes, Expr value) {
     return {graph, builder.map(extents(axes), in_own_axes(axes, value))};
   }
-  Array reduce(Exprs axes, Expr over, Combiner combiner, Expr value) {
+  Array reduce(const Exprs& axes, Expr over, Combiner combiner, Expr value) {
+    return reduce(axes, Exprs{over}, combiner, value);
+  }
+  Array reduce(Exprs axes, const Exprs& over, Combiner combiner, Expr value) {
     const int rank = static_cast<int>(axes.size());
-    axes.push_back(over);
+    axes.insert(axes.end(), over.begin(), over.end());
     return {graph, builder.reduce(extents(axes), rank, combiner, in_own_axes(axes, value))};
   }
   Array cumulative_sum(const Exprs& axes, int along, Expr value) {

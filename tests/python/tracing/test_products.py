@@ -90,6 +90,21 @@ def test_narrow_integers_into_int32_neither_saturate_nor_lose_their_sign(make_ke
     check(make_kernel, lambda a, b: a.astype(np.int32) @ b.astype(np.int32), a, b)
 
 
+@on_each_machine
+def test_zero_points_and_factors_that_wrap(make_kernel):
+    def products(a, b):
+        x, y = a.astype(np.int32), b.astype(np.int32)
+        wrapped = (a + a).astype(np.int32)
+        return (x - 128) @ (y + 3), wrapped @ y, (x << 8) @ y, (x > 99) @ y, x @ x.T
+
+    (a,), (b,) = (
+        small((37, 67), dtype="uint8", flavour="wild"),
+        small((67, 45), dtype="int8", flavour="wild"),
+    )
+    for got, wanted in zip(make_kernel(products)(a, b), products(a, b), strict=True):
+        assert_same_values(got, wanted)
+
+
 SHAPES = {
     "one tile": [(6, 8), (8, 16)],
     "whole tiles": [(96, 64), (64, 192)],
