@@ -1,6 +1,7 @@
 // Rewrites of the stage graph. Only the first changes any value.
 #pragma once
 
+#include <limits>
 #include <span>
 
 #include "graph/graph.h"
@@ -52,7 +53,7 @@ struct Copy {
 };
 
 /// As a Copy's value: the stage is a result, and is to be copied to its place once it is complete.
-constexpr int kOwnResult = -1;
+constexpr int kOwnResult = std::numeric_limits<int>::max();
 
 /// Whether the value can be computed ahead, in no more room than the arrays that it reads take.
 bool can_copy(const Graph& graph, const Stage& reader, Expr value);

@@ -108,6 +108,15 @@ bool reads_twice(const Stage& stage) {
 Graph absorb_producers(Graph graph) {
   constexpr std::size_t kMostReads = 3;
   const std::vector<int> uses = count_uses(graph);
+  std::set<int> written_slots;
+  for (const Stage& stage : graph.stages) {
+    if (stage.is_output()) written_slots.insert(stage.slot);
+  }
+  // An update might come between the stage and its copy.
+  const auto is_overwritten = [&](Expr read) {
+    const Stage& source = graph[stage_of(read)];
+    return source.kind == StageKind::Input && written_slots.contains(source.slot);
+  };
   for (Stage& stage : graph.stages) {
     if (!stage.is_copy) continue;
     replace_reads(stage, [&](Expr read) {
@@ -115,7 +124,8 @@ Graph absorb_producers(Graph graph) {
       if (source.kind != StageKind::Map || source.is_output() || uses[stage_of(read)] > 1)
         return read;
       const Expr value = graph.instantiate(source.value, read);
-      if (reads_of(source).size() > kMostReads || reads_twice(source) ||
+      if (std::ranges::any_of(reads_of(source), is_overwritten) ||
+          reads_of(source).size() > kMostReads || reads_twice(source) ||
           !can_copy(graph, stage, value))
         return read;
       stage.operations += source.operations;

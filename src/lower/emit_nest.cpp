@@ -30,6 +30,11 @@ bool fills_registers(const Effects& effects) {
 
 bool is_at_most(Expr count, std::int64_t limit) { return le(count, limit).is(1); }
 
+/// Whether a loop's terms may go straight into the totals of the loop around it.
+bool is_short(const Level& level, const Effects& effects) {
+  return is_at_most(level.count, level.lanes * (fills_registers(effects) ? kTermsInBlock : 8));
+}
+
 std::ptrdiff_t node_count(const Effects& effects) {
   return std::ssize(post_order(expressions_of(effects)));
 }
@@ -100,9 +105,7 @@ class NestEmitter {
     const Level& level = levels_[place.level];
     const auto needs_register = [&](const Effect& effect) {
       if (effect.kind == Effect::Kind::Scan) return place.level + 1 == levels_.size();
-      const std::int64_t few_terms = fills_registers(effects) ? kTermsInBlock : 8;
-      if (is_in_register(effect))
-        return is_float_sum(effect) && !is_at_most(level.count, level.lanes * few_terms);
+      if (is_in_register(effect)) return is_float_sum(effect) && !is_short(level, effects);
       return effect.kind == Effect::Kind::Reduce && !varies_from(effect.offset, place.level);
     };
     with_registers(effects, place, needs_register, [&](const Effects& open) {
@@ -295,8 +298,15 @@ class NestEmitter {
 
   void emit_blocks(const Effects& effects, Expr variable, Expr count, const Place& place) {
     const Level& level = levels_[place.level];
-    const std::int64_t length =
-        (fills_registers(effects) ? 2 : 1) * kTermsInBlock * level.lanes * level.unroll;
+    // Inner loops that are too short for a register of their own add their terms to this one.
+    std::int64_t trips = (fills_registers(effects) ? 2 : 1) * kTermsInBlock;
+    for (const Level& inner : std::span(levels_).subspan(place.level + 1)) {
+      if (!is_short(inner, effects)) break;
+      trips /= std::max<std::int64_t>(
+          ceil_div(std::min(inner.count->range.max, inner.lanes * kTermsInBlock), inner.lanes), 1);
+    }
+    const auto length =
+        static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(trips)) * level.lanes * level.unroll;
     const auto needs_blocks = [&](const Effect& effect) {
       return is_float_sum(effect) && is_in_register(effect);
     };

@@ -140,7 +140,7 @@ class GroupLowering {
       const auto [axis, low, high, scale] = tiles_.reach(cut, member.stage);
       if (axis < 0) continue;
       const bool starts_at_zero = cut.tiles.is(1) && low <= 0;
-      shape[axis] = pool_.index((cut.size - 1) * scale + 1 + high - low);
+      shape[axis] = (cut.size - 1) * scale + (1 + high - low);
       if (starts_at_zero) shape[axis] = min(shape[axis], stage.extents[axis]);
       if (!starts_at_zero) corner[axis] = cut.tile * (cut.size * scale) + low;
     }

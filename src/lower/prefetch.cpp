@@ -250,7 +250,7 @@ void add_prefetches(const Group& group, const Nest& nest, const TileSpace& tiles
   // main
   // memory, unless several rows go at once. It does not follow many short runs.
   const bool is_scattered =
-      std::ranges::count_if(tiles.cuts(), [](const Cut& cut) { return cut.size > 1; }) > 1;
+      std::ranges::count_if(tiles.cuts(), [](const Cut& cut) { return !cut.size.is(1); }) > 1;
   std::set<StageId> fetched;
   for (const Nest& other : group.nests) {
     for (const Member& member : other.members) {

@@ -8,6 +8,23 @@
 
 namespace opsmith {
 
+namespace {
+
+Expr size_of(const Graph& graph, const Group& group, const Tile& tile) {
+  if (tile.points == 0) return graph.pool->index(tile.size);
+  Exprs others = graph[tile.stage].extents;
+  others[tile.axis] = graph.pool->index(1);
+  for (const Tile& other : group.tiles) {
+    if (other.stage == tile.stage) others[other.axis] = min(others[other.axis], other.size);
+  }
+  // One at a time, as their product might overflow.
+  Expr size = graph.pool->index(tile.points);
+  for (Expr extent : others) size = floor_div(size, max(extent, 1));
+  return max(min(size, tile.points), 1);
+}
+
+}  // namespace
+
 Block& Cut::enter(Block& block) const {
   if (tile == task) return block;
   return std::get<Loop>(block.emplace_back(Loop{tile, owned.begin, owned.end, {}})).body;
@@ -19,9 +36,9 @@ TileSpace::TileSpace(const Dependences& dependences, const Group& group)
   for (const Tile& tile : group.tiles) {
     const std::optional<Dimension> dimension = dependences.follow(stages_, tile.stage, tile.axis);
     if (!dimension) internal_error("the schedule was not checked");
-    Cut cut{*dimension, tile.size};
+    Cut cut{*dimension, size_of(graph_, group, tile)};
     // An empty extent still has a tile, for the sake of empty sums.
-    cut.tiles = max(ceil_div(dimension->extent, tile.size), 1);
+    cut.tiles = max(floor_div(dimension->extent + cut.size - 1, cut.size), 1);
     const bool has_parts = dimension->is_reduced || dimension->is_lacked();
     cut.tasks = has_parts ? min(cut.tiles, tile.parts) : cut.tiles;
     launch_.tasks = launch_.tasks * cut.tasks;
@@ -77,7 +94,7 @@ bool TileSpace::is_multiple(StageId id, int axis, std::int64_t step) const {
   return stage.kind != StageKind::Scatter && (stage.extents[axis] % step).is(0) &&
          std::ranges::all_of(cuts_, [&](const Cut& cut) {
            const Reach& along = reach(cut, id);
-           return along.axis != axis || (along.is_exact() && cut.size % step == 0 &&
+           return along.axis != axis || (along.is_exact() && (cut.size % step).is(0) &&
                                          cut.dimension.extent == stage.extents[axis]);
          });
 }

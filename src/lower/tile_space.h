@@ -16,7 +16,7 @@ struct Range {
 /// A tiled dimension.
 struct Cut {
   Dimension dimension;
-  std::int64_t size;
+  Expr size;
   Expr tiles{};
   Expr tasks{};
   Expr task{};    ///< This task's place along it.

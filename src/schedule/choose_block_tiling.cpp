@@ -224,6 +224,7 @@ class BlockTilingChoice : TiledGroup {
           repeats(plan, counts, [&](std::size_t d) { return array.steps[d] != 0; });
       const double tile = tile_bytes(array, plan.sizes);
       const bool stays = is_operand(array) && array.bytes * times * 1.5 < tile * tiles;
+      exposed += waste(array, plan.sizes);
       if (array.is_scratch || stays) kept += tile;
       if (array.is_scratch && !stays) passed += tile;
       if (array.is_scratch) continue;
@@ -237,7 +238,6 @@ class BlockTilingChoice : TiledGroup {
                               tile < array.bytes;
       if (is_fetched) kept += tile;
       ((is_operand(array) && !stays) || is_fetched ? hidden : exposed) += bytes;
-      exposed += waste(array);
     }
     // What is passed on is used at once, and so is the last to be pushed out.
     const double spilled = (kept - passed) * miss_rate(kept);

@@ -128,20 +128,23 @@ Group form_nests(const PlanningContext& context, std::span<const StageId> stages
   return group;
 }
 
-/// Bypassing the cache saves reading each line before it is written, and pays once the kernel's
-/// arrays could not have stayed there anyway.
-bool should_stream(const PlanningContext& context) {
-  const Dependences& dependences = context.dependences;
+double count_argument_bytes(const Dependences& dependences, const Sizes& sizes) {
   const Graph& graph = dependences.graph();
   double bytes = 0;
   for (StageId id = 0; id < graph.size(); ++id) {
     const Stage& stage = graph[id];
     const bool is_touched =
         stage.is_output() || (stage.slot >= 0 && !dependences.readers(id).empty());
-    if (is_touched) bytes += context.sizes.of(stage.shape()) * size_of(stage.dtype);
+    if (is_touched) bytes += sizes.of(stage.shape()) * size_of(stage.dtype);
   }
+  return bytes;
+}
+
+/// Bypassing the cache saves reading each line before it is written, and pays once the kernel's
+/// arrays could not have stayed there anyway.
+bool should_stream(const PlanningContext& context) {
   return context.machine.has_streaming_stores &&
-         bytes > static_cast<double>(context.machine.streaming_bytes);
+         context.argument_bytes > static_cast<double>(context.machine.streaming_bytes);
 }
 
 /// A scatter cannot bypass the cache itself, but it can work on a tile that is then copied out.
@@ -201,23 +204,20 @@ std::vector<Group> choose_groups(const PlanningContext& context) {
 
 Schedule plan_schedule(const Graph& graph, const Machine& machine) {
   Schedule schedule{choose_stored(graph), {}, {}};
-  Graph fused = fused_graph(graph, schedule.stored);
   const Sizes sizes(graph);
-  std::vector<StageLoops> loops;
-  {
-    const Dependences uncopied(fused);
-    loops = choose_loops(uncopied, sizes, machine);
-    for (StageId id = 0; id < fused.size(); ++id) {
-      schedule.copies.insert(schedule.copies.end(), loops[id].copies.begin(),
-                             loops[id].copies.end());
-      if (should_stage({uncopied, sizes, machine, loops}, id))
-        schedule.copies.push_back({id, kOwnResult});
-    }
+  const Graph uncopied = fused_graph(graph, schedule.stored);
+  const Dependences before(uncopied);
+  const double bytes = count_argument_bytes(before, sizes);
+  std::vector<StageLoops> loops = choose_loops(before, sizes, machine);
+  for (StageId id = 0; id < uncopied.size(); ++id) {
+    schedule.copies.insert(schedule.copies.end(), loops[id].copies.begin(), loops[id].copies.end());
+    if (should_stage({before, sizes, machine, loops, bytes}, id))
+      schedule.copies.push_back({id, kOwnResult});
   }
-  fused = insert_copies(fused, schedule.copies);
+  const Graph fused = insert_copies(uncopied, schedule.copies);
   const Dependences dependences(fused);
   if (!schedule.copies.empty()) loops = choose_loops(dependences, sizes, machine);
-  schedule.groups = choose_groups({dependences, sizes, machine, loops});
+  schedule.groups = choose_groups({dependences, sizes, machine, loops, bytes});
   return schedule;
 }
 

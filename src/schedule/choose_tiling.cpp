@@ -36,10 +36,32 @@ class TilingChoice : TiledGroup {
       tiling.tiles.push_back(tile);
       tiling.dimensions.push_back(candidate.dimension);
     }
+    if (!tiling.tiles.empty()) follow_rows(tiling);
     return tiling;
   }
 
  private:
+  /// Has the innermost cut take fewer rows when they turn out long, and more when short.
+  void follow_rows(Tiling& tiling) const {
+    Tile& last = tiling.tiles.back();
+    const Stage& stage = graph_[last.stage];
+    const auto& candidate =
+        *std::ranges::find(candidates_, last.axis, [](const Candidate& c) { return c.tile.axis; });
+    if (stage.kind == StageKind::Scatter || candidate.dimension.is_reduced ||
+        candidate.granule > 1 || candidate.halo > 0)
+      return;
+    double points = 1;
+    bool is_open = false;
+    for (int axis = 0; axis < std::ssize(stage.extents); ++axis) {
+      const auto tile = std::ranges::find(tiling.tiles, axis, &Tile::axis);
+      const double extent = context_.sizes.of(stage.extents[axis]);
+      is_open |= tile == tiling.tiles.end() && !stage.extents[axis].as_int();
+      points *=
+          tile == tiling.tiles.end() ? extent : std::min(extent, static_cast<double>(tile->size));
+    }
+    if (is_open && points < 0x1p30) last.points = static_cast<std::int64_t>(points);
+  }
+
   /// What a tile touches. Arrays that every tile reads whole count only if `with_shared`.
   [[nodiscard]] double footprint(const TileSizes& sizes, bool with_shared) const {
     double bytes = 0;
@@ -135,7 +157,7 @@ class TilingChoice : TiledGroup {
     const double misses = miss_rate(footprint(sizes, true));
     double bytes = 0;
     for (const Array& array : arrays_) {
-      bytes += waste(array);
+      bytes += waste(array, sizes);
       const double fetched = tile_bytes(array, sizes) * count_tiles(sizes);
       bytes += (array.repeated_bytes + std::max(fetched - array.bytes, 0.0)) * misses;
       bytes += array.bytes * (array.is_scratch ? misses : jump_factor(array, sizes));

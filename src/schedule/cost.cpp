@@ -31,6 +31,17 @@ double node_cost(Expr e) {
   }
 }
 
+/// The symbolic sizes in a stage's shape, once for each use and in order.
+Exprs symbols_in(const Stage& stage) {
+  Exprs symbols;
+  for (Expr extent : stage.shape()) {
+    std::ranges::copy_if(post_order({&extent, 1}), std::back_inserter(symbols),
+                         [](Expr e) { return e.op() == Op::Var; });
+  }
+  std::ranges::sort(symbols);
+  return symbols;
+}
+
 }  // namespace
 
 double arithmetic_cost(std::span<const Expr> roots) {
@@ -63,6 +74,7 @@ Sizes::Sizes(const Graph& graph) {
         ++symbolic;
       }
     }
+    if (symbolic > 0 && stage.slot >= 0) argument_symbols_.insert(symbols_in(stage));
     if (symbolic > 0) least = std::min(least, std::pow(kPointsThatMatter / fixed, 1.0 / symbolic));
   }
   least_symbolic_ = std::max(std::ceil(least), 16.0);
@@ -83,6 +95,14 @@ double Sizes::of(std::span<const Expr> extents) const {
   double size = 1;
   for (Expr extent : extents) size *= of(extent);
   return size;
+}
+
+bool Sizes::may_outgrow_arguments(const Stage& stage) const {
+  if (argument_symbols_.empty()) return false;
+  const Exprs symbols = symbols_in(stage);
+  return std::ranges::none_of(argument_symbols_, [&](const Exprs& theirs) {
+    return std::ranges::includes(theirs, symbols);
+  });
 }
 
 double Sizes::points(const Stage& stage) const {

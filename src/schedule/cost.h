@@ -1,6 +1,7 @@
 // Rough costs, for choosing between schedules.
 #pragma once
 
+#include <set>
 #include <span>
 #include <vector>
 
@@ -30,7 +31,12 @@ class Sizes {
   /// How many times a stage evaluates a value.
   [[nodiscard]] double points(const Stage& stage) const;
 
+  /// Whether no argument has all of a stage's symbolic extents, so that the guesses for those say
+  /// nothing of how it compares with them.
+  [[nodiscard]] bool may_outgrow_arguments(const Stage& stage) const;
+
  private:
+  std::set<Exprs> argument_symbols_;
   double least_symbolic_ = 1;
   mutable std::unordered_map<Expr, double> known_;
 };

@@ -72,9 +72,11 @@ class Explainer {
     std::vector<std::string> cuts;
     for (const Tile& tile : group.tiles) {
       cuts.push_back(fmt::format(
-          "{} of {} along axis {} of {}{}", tile.size,
+          "{} of {} along axis {} of {}{}",
+          tile.points > 0 ? fmt::format("{} elements' worth", tile.points)
+                          : fmt::to_string(tile.size),
           to_string(graph_[tile.stage].extents[tile.axis]), tile.axis, graph_.label(tile.stage),
-          tile.parts > 1 ? fmt::format(" (reduced in up to {} parts)", tile.parts) : ""));
+          tile.parts > 1 ? fmt::format(" (in up to {} parts)", tile.parts) : ""));
     }
     return fmt::format("tiled, {}: {}",
                        is_small ? "on one thread as there is little work" : "threaded",
@@ -98,10 +100,12 @@ class Explainer {
     const std::string_view why_scalar = is_free ? "; scalar, as no axis is cheaper in vectors"
                                                 : "; scalar, as each step may depend on the last";
     return fmt::format("loops over {}{}", fmt::join(loops, ", "),
-                       nest.vector_loop < 0 ? why_scalar : "");
+                       nest.vector_loop < 0 ? why_scalar : "") +
+           (nest.slab > 0 ? fmt::format("; in slabs of {} terms", nest.slab) : "");
   }
 
   static std::string describe_work(const Stage& stage) {
+    if (stage.is_copy && stage.panel > 0) return fmt::format("packed in panels of {}", stage.panel);
     if (stage.operations == 0) return "a copy";
     const std::string operations = counted(stage.operations, "operation", "operations fused");
     switch (stage.kind) {

@@ -69,6 +69,7 @@ struct PlanningContext {
   const Sizes& sizes;
   const Machine& machine;
   const std::vector<StageLoops>& loops;
+  double argument_bytes;  ///< That the kernel reads and writes.
 };
 
 struct Tiling {

@@ -77,7 +77,8 @@ class LegalityCheck {
     for (const Tile& tile : tiles) {
       require(position_in(stages, tile.stage) >= 0 &&
                   is_in(tile.axis, 0, std::ssize(graph_[tile.stage].extents)) &&
-                  is_in(tile.size, 1, kLargestTile) && is_in(tile.parts, 1, kMostParts),
+                  is_in(tile.size, 1, kLargestTile) && is_in(tile.parts, 1, kMostParts) &&
+                  is_in(tile.points, 0, kLargestTile),
               "a tile is out of range");
       const auto dimension = dependences_.follow(stages, tile.stage, tile.axis);
       if (!dimension) {

@@ -10,7 +10,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Copy, stage, value, axis, panel)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Member, stage, axes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Nest, members, vector_loop, lanes, vectors, jam_loop, jam,
                                    prefetches, transposes, steps, slab)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Tile, stage, axis, size, parts)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Tile, stage, axis, size, parts, points)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Group, nests, tiles, streams)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Schedule, stored, copies, groups)
 

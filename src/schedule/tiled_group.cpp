@@ -153,16 +153,20 @@ double TiledGroup::jump_factor(const Array& array, const TileSizes& sizes) const
   return 1 + kJumpBytes / std::max(run, 64.0);
 }
 
-double TiledGroup::waste(const Array& array) const {
-  const bool is_made_here =
-      position_in(stages_, array.id) >= 0 && graph_[array.id].slot < 0 && !array.is_scratch;
-  if (!is_made_here) return 0;
+double TiledGroup::waste(const Array& array, const TileSizes& sizes) const {
+  const Stage& stage = graph_[array.id];
+  if (position_in(stages_, array.id) < 0 || stage.slot >= 0) return 0;
+  const double bytes = array.is_scratch ? tile_bytes(array, sizes) : array.bytes;
+  const bool is_far = bytes > static_cast<double>(context_.machine.l2_bytes);
   // It will be read by other cores than the one that wrote it, and a panel by all of them.
-  const bool is_far =
-      graph_[array.id].panel > 0 || array.bytes > static_cast<double>(context_.machine.l2_bytes);
-  const double moved = is_far ? array.bytes : 0;
-  return moved +
-         8 * std::max(array.bytes - static_cast<double>(context_.machine.streaming_bytes), 0.0);
+  const double moved = !array.is_scratch && (is_far || stage.panel > 0) ? bytes : 0;
+  const double uncached =
+      std::max(bytes - static_cast<double>(context_.machine.streaming_bytes), 0.0);
+  // Users size their problems by the arrays that they can see.
+  double surprise = is_far ? std::min(bytes / std::max(context_.argument_bytes, 1.0), 1000.0) : 0;
+  if (!array.is_scratch && context_.sizes.may_outgrow_arguments(stage))
+    surprise = std::max(surprise, 8.0);
+  return moved + 8 * uncached + (surprise > 1.5 ? 2 * surprise * bytes : 0);
 }
 
 double TiledGroup::round_size(std::size_t d, double wanted, double least) const {

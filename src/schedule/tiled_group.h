@@ -48,7 +48,7 @@ class TiledGroup {
   /// What it is worth, in bytes of traffic, not to have the array at all. An intermediate that
   /// outgrows
   /// the caches takes fresh pages, and memory that the user did not ask for.
-  [[nodiscard]] double waste(const Array& array) const;
+  [[nodiscard]] double waste(const Array& array, const TileSizes& sizes) const;
   /// A size near `wanted` in whole granules, which divides the extent if one nearby does: then no
   /// tile is ragged, and every loop has a known length.
   [[nodiscard]] double round_size(std::size_t d, double wanted, double least) const;

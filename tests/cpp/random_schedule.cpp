@@ -69,8 +69,8 @@ Group random_group(const Dependences& dependences, const std::vector<StageId>& s
     const auto overlaps = [&](const Dimension& other) { return dimension->overlaps(other); };
     if (!dimension || random.one_in(4) || std::ranges::any_of(dimensions, overlaps)) continue;
     dimensions.push_back(*dimension);
-    group.tiles.push_back(
-        {anchor, axis, random.among<int>({1, 2, 3, 4, 8, 16, 100}), random.between(1, 5)});
+    group.tiles.push_back({anchor, axis, random.among<int>({1, 2, 3, 4, 8, 16, 100}),
+                           random.between(1, 5), random.one_in(6) ? random.between(1, 500) : 0});
   }
   for (const StageId id : stages) {
     Nest nest = random_nest(graph[id], id, random);
