@@ -80,6 +80,7 @@ TEST_F(RowLegality, TilesMustBeIndependent) {
   EXPECT_TRUE(refuses(tiled({{share.id, 0, 4}, {total.id, 0, 2}}), "tiled twice"));
   EXPECT_TRUE(refuses(tiled({{share.id, 0, 0}}), "a tile is out of range"));
   EXPECT_TRUE(refuses(tiled({{share.id, 0, 4, 0}}), "a tile is out of range"));
+  EXPECT_TRUE(refuses(tiled({{share.id, 0, 4, 1, -1}}), "a tile is out of range"));
 }
 
 TEST_F(RowLegality, LoopsMustSuitTheirStages) {
@@ -170,7 +171,8 @@ TEST(ScheduleText, KeepsEveryField) {
                   .transposes = true,
                   .steps = 3,
                   .slab = std::int64_t{1} << 33};
-  const Group group{.nests = {nest}, .tiles = {{2, 1, std::int64_t{1} << 35, 7}}, .streams = true};
+  const Group group{
+      .nests = {nest}, .tiles = {{2, 1, std::int64_t{1} << 35, 7, 9}}, .streams = true};
   const Schedule schedule{{3, 5}, {{2, 1, 3, 48}}, {group, {}}};
   EXPECT_TRUE(parse_schedule(to_string(schedule)) == schedule);
 }
@@ -464,6 +466,25 @@ TEST_P(ProductPlanner, AnEpilogueSharesTheTile) {
   EXPECT_EQ(blocks().size(), 1) << explanation;
   EXPECT_FALSE(schedule.groups.back().tiles.empty()) << explanation;
   EXPECT_LT(most_stored_whole(), 768 * 1536) << explanation;
+}
+
+TEST_P(ProductPlanner, AttentionStoresNoScores) {
+  const Expr query = axis(4096);
+  const Expr key = axis(4096);
+  const Expr depth = axis(64);
+  const Array queries = input({query, depth});
+  const Array keys = input({key, depth});
+  const Array values = input({key, depth});
+  const Array score = reduce({query, key}, depth, Sum, queries(query, depth) * keys(key, depth));
+  const Array top = reduce({query}, key, Max, score(query, key));
+  const Array weight = map({query, key}, call(MathFunction::Exp, {score(query, key) - top(query)}));
+  const Array total = reduce({query}, key, Sum, weight(query, key));
+  const Array share = map({query, key}, weight(query, key) / total(query));
+  result(reduce({query, depth}, key, Sum, share(query, key) * values(key, depth)));
+  plan();
+  EXPECT_EQ(blocks().size(), 2) << explanation;
+  EXPECT_LE(most_stored_whole(), 4096 * 64) << explanation;
+  EXPECT_LE(schedule.groups.back().tiles.at(0).size, 256) << explanation;
 }
 
 TEST_P(ProductPlanner, AConvolutionReadsItsWindowsInPlace) {

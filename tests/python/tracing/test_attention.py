@@ -7,7 +7,9 @@ from comparison import BFLOAT16, assert_same_values
 from machines import on_each_machine
 
 import opsmith as om
+from benchmarks.memory import usage
 from opsmith import ops
+from opsmith._testing import thread_count
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*compiled", "ignore:invalid value")
 
@@ -81,6 +83,17 @@ def test_one_build_serves_every_length(make_kernel):
         check(
             built, *normal(*((n, 2, length, 32) for length in (queries, keys, keys))), causal=True
         )
+
+
+@on_each_machine
+@pytest.mark.parametrize("is_symbolic", [False, True])
+@pytest.mark.parametrize("length", [1024, 4096])
+def test_temporary_memory_is_linear_in_the_length(make_kernel, length, is_symbolic):
+    spec = om.spec((4, "length" if is_symbolic else length, 16), "float32")
+    built = make_kernel(ops.attention).build(spec, spec, spec)
+    used = usage(built, *normal(*[(4, length, 16)] * 3)).temporary_bytes
+    # Each thread may hold some hundreds of rows of scores.
+    assert 0 < used <= thread_count() * 1024 * length * 4
 
 
 @pytest.mark.parametrize(

@@ -194,6 +194,19 @@ def test_an_operand_may_be_overwritten_by_its_product(make_kernel):
 
 
 @on_each_machine
+@pytest.mark.parametrize("size", [100, 700])
+def test_a_producer_reads_its_argument_before_that_is_updated(make_kernel, size):
+    def step(x, w):
+        signs, sizes = np.sign(w), abs(x) + 1
+        w -= x.T @ x
+        x += 1
+        return x @ signs, sizes.T @ x
+
+    ours, theirs = (small((size, size), (size, size)) for _ in range(2))
+    assert_array_equal(make_kernel(step)(*ours), step(*theirs))
+
+
+@on_each_machine
 def test_gathered_rows_are_checked(make_kernel):
     table, w = small((40, 100), (100, 100))
     kernel, rows = make_kernel(lambda table, rows, w: table[rows] @ w), np.arange(-40, 40)
@@ -229,6 +242,12 @@ def test_halves_are_summed_in_float32(make_kernel, dtype):
 def test_long_sums_do_not_drift(make_kernel, rows):
     a, b = np.full((rows, 200_000), 0.1, "f4"), np.ones((200_000, 24), "f4")
     assert_same_values(make_kernel(matmul)(a, b), np.full((rows, 24), 20_000, "f4"), 500)
+
+
+@on_each_machine
+def test_sums_over_several_short_axes_do_not_drift(make_kernel):
+    x, w = np.full((1, 200, 32, 32), 0.1, "f4"), np.ones((32, 200, 15, 15), "f4")
+    assert_same_values(make_kernel(om.ops.conv2d)(x, w), np.full((1, 32, 18, 18), 4500, "f4"), 500)
 
 
 # ---- The order of several products
