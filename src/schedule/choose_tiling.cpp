@@ -59,7 +59,9 @@ class TilingChoice : TiledGroup {
       points *=
           tile == tiling.tiles.end() ? extent : std::min(extent, static_cast<double>(tile->size));
     }
-    if (is_open && points < 0x1p30) last.points = static_cast<std::int64_t>(points);
+    // A plan has more only because its rows could not be cut.
+    constexpr double kMostPoints = 8192;
+    if (is_open) last.points = static_cast<std::int64_t>(std::min(points, kMostPoints));
   }
 
   /// What a tile touches. Arrays that every tile reads whole count only if `with_shared`.
