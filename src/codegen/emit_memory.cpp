@@ -11,7 +11,7 @@ namespace {
 using llvm::Value;
 
 /// Arrays may sit at any address.
-const llvm::Align kUnaligned(1);
+constexpr llvm::Align kUnaligned;
 /// Up to this stride, loading the gaps too is faster than loading each lane.
 constexpr int kWidestLoadedStride = 4;
 constexpr int kSpareBytes = 256 * 8 * kWidestLoadedStride;  // The most lanes, of the widest type.
@@ -187,7 +187,7 @@ void MemoryEmitter::store(const MemoryAccess& access, Value* value, bool streams
     if (!access.predicate->getType()->isVectorTy()) address = or_spare(access.predicate, address);
     std::vector<int> positions(count);
     std::iota(positions.begin(), positions.end(), 0);
-    if (stride < 0) std::reverse(positions.begin(), positions.end());
+    if (stride < 0) std::ranges::reverse(positions);
     if (stride < 0 || count < lanes) value = builder_.CreateShuffleVector(value, positions);
     if (streams && count == lanes && lanes * size_of(access.type.dtype) >= 16 &&
         machine_.has_streaming_stores) {

@@ -48,8 +48,8 @@ LoadedCode::LoadedCode(const std::string& object, const std::string& symbol) {
   static std::uint64_t loaded = 0;
   const std::lock_guard lock(llvm_mutex());
   llvm::orc::LLJIT& jit = linker();
-  library_.reset(
-      new Library{jit.getExecutionSession().createBareJITDylib(std::to_string(loaded++))});
+  library_ = std::make_unique<Library>(
+      jit.getExecutionSession().createBareJITDylib(std::to_string(loaded++)));
   succeed(jit.addObjectFile(library_->dylib, llvm::MemoryBuffer::getMemBufferCopy(object)));
   auto address = jit.lookup(library_->dylib, symbol);
   entry_ = unwrap(address).toPtr<opsmith_kernel>();

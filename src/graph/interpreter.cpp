@@ -31,7 +31,8 @@ void for_each_point(std::span<const std::int64_t> extents, std::span<std::int64_
   std::ranges::fill(point, 0);
   for (std::int64_t left = count_points(extents); left > 0; --left) {
     visit();
-    for (std::size_t axis = extents.size(); axis-- > 0 && ++point[axis] == extents[axis];) {
+    for (std::size_t axis = extents.size(); axis-- > 0;) {
+      if (++point[axis] < extents[axis]) break;
       point[axis] = 0;
     }
   }

@@ -136,15 +136,19 @@ class GroupLowering {
     const Stage& stage = graph_[member.stage];
     Exprs shape(stage.shape().begin(), stage.shape().end());
     Exprs corner(shape.size(), pool_.index(0));
+    const std::vector<int> order = storage_order(stage, nest, member);
     for (const Cut& cut : tiles_.cuts()) {
       const auto [axis, low, high, scale] = tiles_.reach(cut, member.stage);
       if (axis < 0) continue;
       const bool starts_at_zero = cut.tiles.is(1) && low <= 0;
       shape[axis] = (cut.size - 1) * scale + (1 + high - low);
+      // Only the outermost axis may shrink to fit, or the strides would no longer be constants.
+      const bool is_outermost = !order.empty() && axis == order.front() && stage.panel == 0;
       if (starts_at_zero) shape[axis] = min(shape[axis], stage.extents[axis]);
+      if (!starts_at_zero && is_outermost && !shape[axis].is(1))
+        shape[axis] = min(shape[axis], stage.extents[axis] + std::max<std::int64_t>(-low, 0));
       if (!starts_at_zero) corner[axis] = cut.tile * (cut.size * scale) + low;
     }
-    const std::vector<int> order = storage_order(stage, nest, member);
     // Columns of rows that are a power of two apart would compete for a few cache sets.
     if (order.size() > 1 && nest.jam > 1 && stage.panel == 0 &&
         (shape[order.back()] * size_of(stage.dtype) % 256).is(0)) {

@@ -1,5 +1,6 @@
 #include "lower/placement.h"
 
+#include <ranges>
 #include <utility>
 
 #include "ir/build.h"
@@ -31,9 +32,9 @@ Placement place_dense(MemoryPlan& plan, const std::string& name, const Stage& st
   if (stage.panel > 0)
     panels = ceil_div(std::exchange(shape.back(), pool.index(stage.panel)), stage.panel);
   Expr step = pool.index(size_of(stage.dtype));
-  for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
-    placement.strides[*axis] = step;
-    step = step * shape[*axis];
+  for (const auto axis : std::views::reverse(order)) {
+    placement.strides[axis] = step;
+    step = step * shape[axis];
   }
   placement.panel_stride = step;
   shape.push_back(panels);

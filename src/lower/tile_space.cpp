@@ -10,17 +10,25 @@ namespace opsmith {
 
 namespace {
 
-Expr size_of(const Graph& graph, const Group& group, const Tile& tile) {
-  if (tile.points == 0) return graph.pool->index(tile.size);
-  Exprs others = graph[tile.stage].extents;
-  others[tile.axis] = graph.pool->index(1);
-  for (const Tile& other : group.tiles) {
-    if (other.stage == tile.stage) others[other.axis] = min(others[other.axis], other.size);
+/// No stage's tile may pass the points asked for, however long its rows.
+Expr size_for_points(const Graph& graph, std::span<const StageId> stages,
+                     std::span<const Dimension> dimensions, std::span<const Tile> tiles,
+                     std::size_t d) {
+  const Expr points = graph.pool->index(tiles[d].points);
+  Expr least = points;
+  for (std::size_t i = 0; i < stages.size(); ++i) {
+    if (dimensions[d].stages[i].axis < 0) continue;
+    Exprs extents = graph[stages[i]].extents;
+    for (std::size_t other = 0; other < tiles.size(); ++other) {
+      const int axis = dimensions[other].stages[i].axis;
+      if (axis >= 0) extents[axis] = min(extents[axis], other == d ? 1 : tiles[other].size);
+    }
+    // One at a time, as their product might overflow.
+    Expr size = points;
+    for (Expr extent : extents) size = floor_div(size, max(extent, 1));
+    least = min(least, size);
   }
-  // One at a time, as their product might overflow.
-  Expr size = graph.pool->index(tile.points);
-  for (Expr extent : others) size = floor_div(size, max(extent, 1));
-  return max(min(size, tile.points), 1);
+  return max(least, 1);
 }
 
 }  // namespace
@@ -33,13 +41,21 @@ Block& Cut::enter(Block& block) const {
 TileSpace::TileSpace(const Dependences& dependences, const Group& group)
     : graph_(dependences.graph()), pool_(*graph_.pool), stages_(group.stages()) {
   launch_.tasks = pool_.index(1);
+  std::vector<Dimension> dimensions;
   for (const Tile& tile : group.tiles) {
     const std::optional<Dimension> dimension = dependences.follow(stages_, tile.stage, tile.axis);
     if (!dimension) internal_error("the schedule was not checked");
-    Cut cut{*dimension, size_of(graph_, group, tile)};
+    dimensions.push_back(*dimension);
+  }
+  for (std::size_t d = 0; d < dimensions.size(); ++d) {
+    const Tile& tile = group.tiles[d];
+    const Dimension& dimension = dimensions[d];
+    Cut cut{dimension, tile.points == 0
+                           ? pool_.index(tile.size)
+                           : size_for_points(graph_, stages_, dimensions, group.tiles, d)};
     // An empty extent still has a tile, for the sake of empty sums.
-    cut.tiles = max(floor_div(dimension->extent + cut.size - 1, cut.size), 1);
-    const bool has_parts = dimension->is_reduced || dimension->is_lacked();
+    cut.tiles = max(floor_div(dimension.extent + cut.size - 1, cut.size), 1);
+    const bool has_parts = dimension.is_reduced || dimension.is_lacked();
     cut.tasks = has_parts ? min(cut.tiles, tile.parts) : cut.tiles;
     launch_.tasks = launch_.tasks * cut.tasks;
     cuts_.push_back(std::move(cut));

@@ -247,8 +247,8 @@ void Vectoriser::transpose_loads(const Exprs& roots) {
     while (columns < lanes_.count && present.contains(column(columns))) ++columns;
     columns = static_cast<int>(std::bit_floor<unsigned>(columns));
     // Short strides have a way of their own, which loads the gaps too.
-    const bool is_far =
-        !affine->step->range.within(-kLeastTransposed * size, kLeastTransposed * size);
+    const std::int64_t near = std::int64_t{kLeastTransposed} * size;
+    const bool is_far = !affine->step->range.within(-near, near);
     if (columns < lanes_.count && (columns < kLeastTransposed || !is_far)) continue;
     Exprs rows;
     for (int row = 0; row < columns; ++row) {

@@ -67,8 +67,8 @@ std::vector<double> wanted_strides(const Dependences& dependences, StageId id) {
   for (int axis = stage.rank - 1; axis >= 0; --axis) {
     const bool is_known = graph[id].is_output() && axes[axis] >= 0;
     strides[axis] = is_known
-                        ? static_cast<double>(std::abs(estimate(graph[id].strides[axes[axis]])) /
-                                              size_of(graph[id].dtype))
+                        ? static_cast<double>(std::abs(estimate(graph[id].strides[axes[axis]]))) /
+                              size_of(graph[id].dtype)
                         : step;
     if (!stage.extents[axis].is(1)) step *= 2;
   }

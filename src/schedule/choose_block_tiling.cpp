@@ -5,6 +5,7 @@
 #include <bit>
 #include <cmath>
 #include <numeric>
+#include <ranges>
 #include <utility>
 
 #include "schedule/tiled_group.h"
@@ -146,12 +147,12 @@ class BlockTilingChoice : TiledGroup {
   static double repeats(const Plan& plan, const Counts& counts, const auto& changes) {
     double times = 1;
     bool is_kept = true;
-    for (auto d = plan.order.rbegin(); d != plan.order.rend(); ++d) {
-      if (counts.tiles[*d] == 1) continue;
-      if (changes(*d)) {
+    for (const auto d : std::views::reverse(plan.order)) {
+      if (counts.tiles[d] == 1) continue;
+      if (changes(d)) {
         is_kept = false;
       } else {
-        times *= is_kept ? counts.tasks[*d] : counts.tiles[*d];
+        times *= is_kept ? counts.tasks[d] : counts.tiles[d];
       }
     }
     return times;

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <limits>
 #include <numeric>
+#include <ranges>
 
 #include "ir/build.h"
 #include "ir/polynomial.h"
@@ -350,9 +351,9 @@ class LoopChoice {
 Strides dense_layout(const Stage& stage, const std::vector<int>& order) {
   Strides strides(stage.rank);
   double step = size_of(stage.dtype);
-  for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
-    strides[*axis] = step;
-    step *= static_cast<double>(std::max<std::int64_t>(estimate(stage.extents[*axis]), 2));
+  for (const auto axis : std::views::reverse(order)) {
+    strides[axis] = step;
+    step *= static_cast<double>(std::max<std::int64_t>(estimate(stage.extents[axis]), 2));
   }
   return strides;
 }

@@ -70,6 +70,7 @@ class Explainer {
                          is_small ? "too little work to share" : "its steps must run in order");
     }
     std::vector<std::string> cuts;
+    cuts.reserve(group.tiles.size());
     for (const Tile& tile : group.tiles) {
       cuts.push_back(fmt::format(
           "{} of {} along axis {} of {}{}",
@@ -107,7 +108,7 @@ class Explainer {
   static std::string describe_work(const Stage& stage) {
     if (stage.is_copy && stage.panel > 0) return fmt::format("packed in panels of {}", stage.panel);
     if (stage.operations == 0) return "a copy";
-    const std::string operations = counted(stage.operations, "operation", "operations fused");
+    std::string operations = counted(stage.operations, "operation", "operations fused");
     switch (stage.kind) {
       case StageKind::Reduce:
         return fmt::format("a {} with {}", name_of(stage.combiner), operations);
@@ -140,6 +141,7 @@ std::string source_lines(const Graph& graph, std::span<const StageId> stages) {
     if (line > 0) lines[path.substr(path.rfind('/') + 1)].insert(line);
   }
   std::vector<std::string> files;
+  files.reserve(lines.size());
   for (const auto& [file, numbers] : lines)
     files.push_back(fmt::format("{}:{}", file, fmt::join(numbers, ",")));
   std::string text = fmt::format("{}", fmt::join(files, " "));

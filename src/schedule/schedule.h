@@ -53,8 +53,8 @@ struct Tile {
   /// The most tasks along it, if a stage reduces along it or lacks it. Each has its own partial
   /// results, and computes once the stages that lack it.
   std::int64_t parts = 1;
-  /// If not zero, the size is instead what gives the stage about this many points in a tile, which
-  /// is found at each call. That suits rows of unknown length.
+  /// If not zero, the size is instead what gives no stage more than this many points in a tile,
+  /// which is found at each call. That suits rows of unknown length.
   std::int64_t points = 0;
 
   bool operator==(const Tile&) const = default;

@@ -14,7 +14,7 @@ namespace {
 Scalar random_value(DType dtype, bool has_specials, Random& random) {
   const bool is_special = has_specials && random.one_in(50);
   if (is_float(dtype)) {
-    const double special = random.among<double>({NAN, INFINITY, -INFINITY, 1e-40, 3e9, 6e-8});
+    const auto special = random.among<double>({NAN, INFINITY, -INFINITY, 1e-40, 3e9, 6e-8});
     return Scalar::of(round_to(dtype, is_special ? special : random.between(-40, 40) / 4.0));
   }
   return {

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 
 #include "ir/build.h"
 #include "ir/tape.h"
@@ -78,10 +79,10 @@ class GraphMaker {
     if (random_.one_in(3)) random_.shuffle(order);
     Exprs strides(extents.size());
     Expr step = pool_.index(size_of(type) + (random_.one_in(16) ? 1 : 0));
-    for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
+    for (const auto axis : std::views::reverse(order)) {
       if (random_.one_in(8)) step = step * random_.between(2, 3);
-      strides[*axis] = random_.one_in(8) ? -step : step;
-      step = step * max(extents[*axis], 1);
+      strides[axis] = random_.one_in(8) ? -step : step;
+      step = step * max(extents[axis], 1);
     }
     return strides;
   }
