@@ -96,6 +96,15 @@ def test_temporary_memory_is_linear_in_the_length(make_kernel, length, is_symbol
     assert 0 < used <= thread_count() * 1024 * length * 4
 
 
+def test_tiles_are_sized_for_the_longest_rows():
+    def gated_softmax(gate, scores):
+        return ops.softmax(scores) * np.tanh(np.sin(np.exp(gate))).sum(-1, keepdims=True)
+
+    built = om.kernel(gated_softmax).build(*(om.spec(("n", k), "float32") for k in "ab"))
+    gate, scores = normal((3, 1), (3, 100_000))
+    assert usage(built, gate, scores).temporary_bytes < 4 * scores.nbytes
+
+
 @pytest.mark.parametrize(
     ("shapes", "mask", "message"),
     [
