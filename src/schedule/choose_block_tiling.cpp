@@ -174,6 +174,10 @@ class BlockTilingChoice : TiledGroup {
         if (counts.tiles[d] == 1) continue;
         const double extra = reach.axis >= graph_[stages_[i]].rank ? kTermsToResume : reach.halo();
         cycles *= 1 + extra / plan.sizes[d];
+        // Once cut, a ragged extent ends in a block that is partly wasted.
+        const Candidate& cut = candidates_[d];
+        if (loops.block && std::fmod(cut.extent, cut.granule) != 0)
+          cycles *= 1 + cut.granule / cut.extent / 2;
       }
       if (loops.block) {
         // Within a tile, one operand is read again for each strip of the other.
