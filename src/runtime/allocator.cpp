@@ -58,15 +58,18 @@ class Allocator {
 
   void* allocate(std::int64_t bytes) {
     const bool mapped = bytes + 2 * kAlignment >= kSmallestMapped;
-    const std::int64_t capacity =
-        mapped ? size_class(bytes + kPage) : (bytes + 2 * kAlignment - 1) / kAlignment * kAlignment;
+    const std::int64_t capacity = mapped ? size_class(bytes + kPage) : bytes + 2 * kAlignment - 1;
     const std::lock_guard lock(mutex_);
-    char* start = mapped ? take(capacity) : static_cast<char*>(aligned_alloc(kAlignment, capacity));
+    char* start = mapped ? take(capacity) : static_cast<char*>(malloc(capacity));
     if (start == nullptr) return nullptr;
     stats_.live_bytes += capacity;
     stats_.peak_bytes = std::max(stats_.peak_bytes, stats_.live_bytes);
     // Arrays that start at the same place in a page compete for cache sets, so stagger them.
-    const std::int64_t offset = kAlignment + (mapped ? stagger_++ % 8 * 5 * kAlignment : 0);
+    // A small one is aligned here, as aligned_alloc takes several times as long as malloc.
+    const auto to_boundary =
+        static_cast<std::int64_t>(-reinterpret_cast<std::uintptr_t>(start) % kAlignment);
+    const std::int64_t offset =
+        kAlignment + (mapped ? stagger_++ % 8 * 5 * kAlignment : to_boundary);
     new (start + offset - sizeof(Block)) Block{start, capacity};
     return start + offset;
   }
