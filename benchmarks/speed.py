@@ -140,7 +140,13 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as cache:
         os.environ["TORCHINDUCTOR_CACHE_DIR"] = f"{cache}/torch"
         best = collect(chosen, [*args.peers, "opsmith"], args.rounds)
-    peak, floors = in_new_process(measure_limits, list(best["opsmith"]))
+    # A neighbour on the machine may slow any one attempt, which would flatter every share.
+    attempts = [in_new_process(measure_limits, list(best["opsmith"])) for _ in range(args.rounds)]
+    peak = max(each for each, _ in attempts)
+    floors = {
+        name: limits.Limit(*map(min, zip(*(found[name] for _, found in attempts), strict=True)))
+        for name in best["opsmith"]
+    }
     print(f"FMA peak: {peak / 1e9:.0f} GFLOP/s in float32")
     for group, members in groups.items():
         report(group, members, best, floors)

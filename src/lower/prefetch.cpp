@@ -248,7 +248,7 @@ void add_prefetches(const Group& group, const Nest& nest, const TileSpace& tiles
   const Member& own = nest.members[0];
   // The processor follows a long run by itself, though not far enough ahead once the data is in
   // main
-  // memory, unless several rows go at once. It does not follow many short runs.
+  // memory, unless a sum takes several rows at once. It does not follow many short runs.
   const bool is_scattered =
       std::ranges::count_if(tiles.cuts(), [](const Cut& cut) { return !cut.size.is(1); }) > 1;
   std::set<StageId> fetched;
@@ -265,7 +265,8 @@ void add_prefetches(const Group& group, const Nest& nest, const TileSpace& tiles
         const auto moves = as_affine(element.arg(1), tile);
         if (!moves || moves->step.is(0) || !fetched.insert(stage_of(read)).second) continue;
         const bool is_own_run = &other == &nest && !is_scattered;
-        if (is_own_run && (!group.streams || nest.jam > 1 || stage.kind == StageKind::Scatter))
+        if (is_own_run && (!group.streams || (nest.jam > 1 && stage.kind != StageKind::Map) ||
+                           stage.kind == StageKind::Scatter))
           continue;
         Expr offset = element.arg(1);
         if (&other <= &nest) offset = is_own_run ? offset + kBytesAhead : offset + moves->step;

@@ -299,9 +299,35 @@ class LoopChoice {
     nest.vectors = instructions > 160 ? 1 : (is_chained && instructions <= 64 ? 4 : 2);
 
     if (points_ < kFewPoints) nest.vectors = 1;
+    if (stage_.kind == StageKind::Map && points_ >= kFewPoints) jam_stencil(vector_axis);
     if (instructions > 8 || points_ < kFewPoints) return;
     if (stage_.fuses_product) jam_rows(vector_axis);
     if (holds_totals && !is_reduced(vector_axis) && stage_.fuses_product) jam_totals(vector_axis);
+  }
+
+  /// Neighbouring rows of a stencil load mostly the same vectors, and unaligned loads are slow.
+  void jam_stencil(int vector_axis) {
+    constexpr int kRows = 4;
+    Nest& nest = plan_.nest;
+    const auto is_guarded = [](const Access& access) { return !access.read.arg(0).is(1); };
+    if (nest.vector_loop < 1 || accesses_.size() < 6 || plan_.instructions > 32 ||
+        std::ranges::any_of(accesses_, is_guarded))
+      return;
+    const int rows = order()[nest.vector_loop - 1];
+    // Rows that start at different places in a line could not all bypass the cache.
+    if (std::fmod(plan_.traversals.back().steps[rows], kCacheLine) != 0 ||
+        extents_[vector_axis] < 4 * lanes_)
+      return;
+    const Expr variable = stage_.axes()[rows];
+    ExprSet loads;
+    for (int row = 0; row < kRows; ++row) {
+      for (const Access& access : accesses_)
+        loads.insert(substitute(access.read, {{variable, variable + row}}));
+    }
+    if (loads.size() * 3 > accesses_.size() * kRows * 2) return;
+    nest.jam_loop = nest.vector_loop - 1;
+    nest.jam = kRows;
+    nest.vectors = 1;
   }
 
   /// Short rows have too few totals to hide the latency of adding to each.
