@@ -232,16 +232,20 @@ class BlockTilingChoice : TiledGroup {
       exposed += waste(array, plan.sizes);
       if (array.is_scratch || stays) kept += tile;
       if (array.is_scratch && !stays) passed += tile;
+      // A panel that leaves the first cache is written to the second.
+      if (array.is_scratch && graph_[array.id].panel > 0 &&
+          tile * 1.25 > static_cast<double>(context_.machine.l1_bytes))
+        exposed += array.bytes * times / 3;
       if (array.is_scratch) continue;
       // What is small is found in the cache after the first time.
       const bool is_small = array.bytes * 4 < static_cast<double>(context_.machine.l2_bytes);
-      const double bytes =
-          array.bytes * jump_factor(array, plan.sizes) * (is_small ? 1 + (times - 1) / 4 : times);
       // An argument's next tile is fetched ahead if there is room for it.
       const bool is_fetched = !is_operand(array) && graph_[array.id].kind == StageKind::Input &&
                               tile * 4 <= static_cast<double>(context_.machine.l2_bytes) &&
                               tile < array.bytes;
       if (is_fetched) kept += tile;
+      const double jumps = is_fetched ? 1 : jump_factor(array, plan.sizes);
+      const double bytes = array.bytes * jumps * (is_small ? 1 + (times - 1) / 4 : times);
       ((is_operand(array) && !stays) || is_fetched ? hidden : exposed) += bytes;
     }
     // What is passed on is used at once, and so is the last to be pushed out.
