@@ -246,6 +246,8 @@ void add_prefetches(const Group& group, const Nest& nest, const TileSpace& tiles
   if (tiles.cuts().empty() || tiles.cuts().back().tile.op() != Op::Var) return;
   const Expr tile = tiles.cuts().back().tile;
   const Member& own = nest.members[0];
+  // It would keep a scatter from skipping the loops of the updates that land in other tiles.
+  if (graph[own.stage].kind == StageKind::Scatter) return;
   // The processor follows a long run by itself, though not far enough ahead once the data is in
   // main
   // memory, unless a sum takes several rows at once. It does not follow many short runs.
@@ -265,8 +267,7 @@ void add_prefetches(const Group& group, const Nest& nest, const TileSpace& tiles
         const auto moves = as_affine(element.arg(1), tile);
         if (!moves || moves->step.is(0) || !fetched.insert(stage_of(read)).second) continue;
         const bool is_own_run = &other == &nest && !is_scattered;
-        if (is_own_run && (!group.streams || (nest.jam > 1 && stage.kind != StageKind::Map) ||
-                           stage.kind == StageKind::Scatter))
+        if (is_own_run && (!group.streams || (nest.jam > 1 && stage.kind != StageKind::Map)))
           continue;
         Expr offset = element.arg(1);
         if (&other <= &nest) offset = is_own_run ? offset + kBytesAhead : offset + moves->step;

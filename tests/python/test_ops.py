@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import opsmith as om
 from opsmith import ops
+from opsmith._testing import for_machine
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*compiled")  # The operators see many shapes here.
 
@@ -226,3 +227,12 @@ def test_bad_input(call, kind):
 def test_nested_lists_count_as_arrays(apply):
     rows = [[1.0, 0.0], [3.0, 5.0]]
     np.testing.assert_allclose(apply(rows), apply(np.array(rows)), rtol=1e-14)
+
+
+@pytest.mark.parametrize("machine", ["x86-64-v3", "x86-64-v4"])
+@pytest.mark.parametrize("width", [256, 512, 2048])
+def test_a_tile_of_a_large_scatter_skips_the_updates_of_other_tiles(machine, width):
+    indices, updates = om.spec((4096, 1), "int64"), om.spec((4096, width), "float32")
+    built = for_machine(ops.scatter_nd, machine).build(indices, updates, (16384, width))
+    loops = built.source("loops")
+    assert any(line.lstrip().startswith("if ") for line in loops.splitlines())
