@@ -147,7 +147,10 @@ Wide apply_integer(Op op, DType dtype, Wide a, Wide b) {
     case Op::Not: return ~a;
     case Op::Add: return a + b;
     case Op::Sub: return a - b;
-    case Op::Mul: return static_cast<Wide>(static_cast<uint64_t>(a) * static_cast<uint64_t>(b));
+    case Op::Mul: {
+      const uint64_t wrapped = static_cast<uint64_t>(a) * static_cast<uint64_t>(b);
+      return wrapped;
+    }
     case Op::FloorDiv: return b == 0 ? 0 : floor_quotient(a, b);
     case Op::Mod: return b == 0 ? 0 : a - floor_quotient(a, b) * b;
     case Op::Min: return std::min(a, b);
