@@ -46,8 +46,7 @@ enum class Op : std::uint8_t {
   Select,  ///< (condition, if true, if false). Both arms are evaluated.
   Fma,     ///< a * b + c, rounded once.
   /// (a, b, c) in I32: c plus the products of the parts of a and b. Payload: how many parts. Two
-  /// are
-  /// int16; four are uint8 in a and int8 in b.
+  /// are int16; four are uint8 in a and int8 in b.
   Dot,
   Call,  ///< Payload: a MathFunction.
 

@@ -249,8 +249,7 @@ void add_prefetches(const Group& group, const Nest& nest, const TileSpace& tiles
   // It would keep a scatter from skipping the loops of the updates that land in other tiles.
   if (graph[own.stage].kind == StageKind::Scatter) return;
   // The processor follows a long run by itself, though not far enough ahead once the data is in
-  // main
-  // memory, unless a sum takes several rows at once. It does not follow many short runs.
+  // main memory, unless a sum takes several rows at once. It does not follow many short runs.
   const bool is_scattered =
       std::ranges::count_if(tiles.cuts(), [](const Cut& cut) { return !cut.size.is(1); }) > 1;
   std::set<StageId> fetched;

@@ -316,8 +316,7 @@ class BlockChoice {
   }
 
   /// Unrolling saves a twentieth of the time. But where windows overlap, LLVM would keep their
-  /// common
-  /// elements in registers that the totals need.
+  /// common elements in registers that the totals need.
   [[nodiscard]] int steps(const Block& block, const Operand& rows, int axis) const {
     constexpr int kSteps = 4;
     const Exprs axes = stage_.axes();

@@ -46,8 +46,7 @@ class TiledGroup {
   /// How much longer an array takes to walk in tiles than in one run.
   [[nodiscard]] double jump_factor(const Array& array, const TileSizes& sizes) const;
   /// What it is worth, in bytes of traffic, not to have the array at all. An intermediate that
-  /// outgrows
-  /// the caches takes fresh pages, and memory that the user did not ask for.
+  /// outgrows the caches takes fresh pages, and memory that the user did not ask for.
   [[nodiscard]] double waste(const Array& array, const TileSizes& sizes) const;
   /// A size near `wanted` in whole granules, which divides the extent if one nearby does: then no
   /// tile is ragged, and every loop has a known length.
