@@ -5,7 +5,6 @@
 
 #include "codegen/backend.h"
 #include "codegen/emit_llvm.h"
-#include "export/embedded.h"
 #include "graph/builder.h"
 
 namespace opsmith {
@@ -13,9 +12,7 @@ namespace {
 
 using llvm::Value;
 
-void link_runtime(llvm::Module& module, const Machine& machine) {
-  const std::string_view bitcode =
-      machine.triple.starts_with("x86_64") ? x86_runtime_bitcode() : arm_runtime_bitcode();
+void link_runtime(llvm::Module& module, std::string_view bitcode) {
   auto runtime = llvm::cantFail(
       llvm::parseBitcodeFile({{bitcode.data(), bitcode.size()}, "runtime"}, module.getContext()));
   ensure(!llvm::Linker::linkModules(module, std::move(runtime)), "the runtime does not link");
@@ -99,9 +96,11 @@ void emit_functions(llvm::Module& module, llvm::Function* kernel,
 }  // namespace
 
 std::string generate_object(const Program& program, const Machine& machine,
-                            const ExportedFunction& function) {
+                            const ExportedFunction& function, std::string_view runtime) {
   return generate_code(program, machine, CodeForm::Object, [&](llvm::Module& module) {
-    link_runtime(module, machine);
+    // Its loops then lie in their cache lines as they did when they were tuned.
+    module.begin()->setAlignment(llvm::Align(64));
+    link_runtime(module, runtime);
     emit_functions(module, module.getFunction(entry_name(program)), function);
   });
 }

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "lower/program.h"
@@ -40,8 +41,9 @@ struct ExportedFunction {
   int own_checks = 0;  ///< Later checks of the program are conditions on the arguments.
 };
 
-/// An object file that defines both functions, and needs only the C library.
+/// An object file that defines both functions, and needs only the C library. `runtime` is bitcode
+/// for the machine that defines `opsmith_run`.
 std::string generate_object(const Program& program, const Machine& machine,
-                            const ExportedFunction& function);
+                            const ExportedFunction& function, std::string_view runtime);
 
 }  // namespace opsmith

@@ -23,7 +23,4 @@ std::string without_name(const std::string& name, const std::string& text);
 /// Defines an array named `opsmith_table_SLOT`, aligned for every element.
 std::string table_text(const CTable& table);
 
-/// `program` is legalised, for CUDA.
-std::string cuda_text(const Program& program, const ExportedFunction& function);
-
 }  // namespace opsmith

@@ -1,4 +1,5 @@
-// A CUDA file: the kernels, and the host's part of the program in terms of the CUDA runtime.
+#include "export/cuda_text.h"
+
 #include <fmt/format.h>
 
 #include <algorithm>

@@ -5,6 +5,7 @@
 #include "codegen/backend.h"
 #include "codegen/print_c.h"
 #include "export/c_text.h"
+#include "export/cuda_text.h"
 #include "export/embedded.h"
 #include "export/names.h"
 #include "graph/serialise.h"
@@ -67,7 +68,9 @@ std::vector<ExportedFile> export_kernel(std::string_view graph, const Processor&
   if (machine == nullptr) {
     files.push_back({function.name + ".cu", cuda_text(program, function)});
   } else if (machine->has_vectors) {
-    files.push_back({function.name + ".o", generate_object(program, *machine, function)});
+    const std::string_view runtime =
+        machine->triple.starts_with("x86_64") ? x86_runtime_bitcode() : arm_runtime_bitcode();
+    files.push_back({function.name + ".o", generate_object(program, *machine, function, runtime)});
   } else {
     files.push_back({function.name + ".c", c_text(program, function)});
   }

@@ -19,18 +19,20 @@ typedef struct opsmith_block {
   int64_t bytes;
 } opsmith_block;
 
+static void* opsmith_labelled(void* memory, void* start, int64_t bytes) {
+  const opsmith_block block = {start, bytes};
+  ((opsmith_block*)memory)[-1] = block;
+  return memory;
+}
+
 static void* opsmith_new_block(int64_t bytes) {
   const int fits = bytes >= 0 && (uint64_t)bytes < SIZE_MAX / 2;
   char* start = fits ? (char*)OPSMITH_LIBC(malloc)((size_t)bytes + 128) : NULL;
-  if (start == NULL) return NULL;
-  opsmith_block* end = (opsmith_block*)(void*)(start + 128 - (uintptr_t)start % 64);
-  end[-1].start = start;
-  end[-1].bytes = bytes;
-  return end;
+  return start == NULL ? NULL : opsmith_labelled(start + 128 - (uintptr_t)start % 64, start, bytes);
 }
 
 static void opsmith_free_block(void* memory) {
-  if (memory != NULL) OPSMITH_LIBC(free)(((opsmith_block*)memory)[-1].start);
+  OPSMITH_LIBC(free)(((opsmith_block*)memory)[-1].start);
 }
 
 #if defined(__linux__) && defined(__GNUC__) && defined(__LP64__) && \
@@ -46,7 +48,10 @@ OPSMITH_SYSTEM(long, strtol, (const char*, char**, int));
 OPSMITH_SYSTEM(void*, fopen, (const char*, const char*));
 OPSMITH_SYSTEM(int, fscanf, (void*, const char*, ...));
 OPSMITH_SYSTEM(int, fclose, (void*));
+OPSMITH_SYSTEM(void*, mmap, (void*, size_t, int, int, int, long));
+OPSMITH_SYSTEM(int, munmap, (void*, size_t));
 OPSMITH_SYSTEM(int, madvise, (void*, size_t, int));
+OPSMITH_SYSTEM(int, sched_yield, (void));
 OPSMITH_SYSTEM(int, sched_getcpu, (void));
 OPSMITH_SYSTEM(int, sched_getaffinity, (int, size_t, uint64_t*));
 OPSMITH_SYSTEM(int, sched_setaffinity, (int, size_t, const uint64_t*));
@@ -72,13 +77,16 @@ enum {
   OPSMITH_FUTEX_WAKE = 129,
   OPSMITH_CLOCK_MONOTONIC = 1,
   OPSMITH_SIG_SETMASK = 2,
+  OPSMITH_PROT_READ_WRITE = 3,
+  OPSMITH_MAP_PRIVATE_ANONYMOUS = 0x22,
   OPSMITH_MADV_HUGEPAGE = 14,
   OPSMITH_SET_WORDS = 16, /* Of a cpu_set_t or a sigset_t. */
   OPSMITH_MOST_THREADS = 1024,
   OPSMITH_SPIN_NANOSECONDS = 100000,
-  OPSMITH_KEPT_BLOCKS = 8,
-  OPSMITH_SMALLEST_KEPT = 64 << 10,
-  OPSMITH_LARGEST_KEPT = 256 << 20,
+  OPSMITH_KEPT_BLOCKS = 64,
+  OPSMITH_KEPT_BYTES = 512 << 20,
+  OPSMITH_SMALLEST_MAPPED = 64 << 10,
+  OPSMITH_PAGE = 4096,
   OPSMITH_HUGE_PAGE = 2 << 20
 };
 
@@ -99,7 +107,10 @@ typedef struct __attribute__((aligned(128))) opsmith_share {
 
 /* One for all the kernels in a binary. The number in its name changes with its layout. */
 __attribute__((weak, visibility("hidden"))) struct opsmith_state {
-  void* kept[OPSMITH_KEPT_BLOCKS];
+  int32_t is_locked, kept_count;
+  uint32_t stagger;
+  int64_t kept_bytes;
+  void* kept[OPSMITH_KEPT_BLOCKS]; /* Oldest first. */
   int32_t is_busy, follows_forks, threads, callers_cpu, status;
   opsmith_tasks tasks;
   void* closure;
@@ -109,29 +120,91 @@ __attribute__((weak, visibility("hidden"))) struct opsmith_state {
 } opsmith_state_1;
 #define OPSMITH_STATE opsmith_state_1
 
-/* A few large blocks are kept, as fresh pages often cost more than the kernel that fills them. */
-static void opsmith_release(void* memory) {
-  const int64_t bytes = ((opsmith_block*)memory)[-1].bytes;
-  if (bytes >= OPSMITH_SMALLEST_KEPT && bytes <= OPSMITH_LARGEST_KEPT) {
-    for (int i = 0; i < OPSMITH_KEPT_BLOCKS && memory != NULL; ++i)
-      memory = OPSMITH_SWAP(OPSMITH_STATE.kept[i], memory);
+/* A forked child has none of its parent's other threads, whatever they were doing. */
+static void opsmith_forget_threads(void) {
+  const opsmith_signal unused = {0, 0};
+  OPSMITH_STATE.epoch = OPSMITH_STATE.inside = unused;
+  OPSMITH_STATE.is_busy = OPSMITH_STATE.threads = 0;
+  if (OPSMITH_SWAP(OPSMITH_STATE.is_locked, 0)) OPSMITH_STATE.kept_bytes = OPSMITH_STATE.kept_count = 0;
+}
+
+static void opsmith_follow_forks(void) {
+  if (!OPSMITH_LOAD(OPSMITH_STATE.follows_forks) && !OPSMITH_SWAP(OPSMITH_STATE.follows_forks, 1))
+    opsmith_system_pthread_atfork(NULL, NULL, opsmith_forget_threads);
+}
+
+/* ---- Large blocks, as in src/runtime/allocator.cpp. They are mapped, since pages that malloc has
+ * used before would stay small, and kept, since fresh pages often cost more than the kernel. */
+
+static int64_t opsmith_size_of(void* memory) { return ((opsmith_block*)memory)[-1].bytes; }
+
+/* With room for the header, and to start on a huge page if it can fill one. */
+static size_t opsmith_mapped_length(int64_t bytes) {
+  const size_t used = (size_t)bytes + OPSMITH_PAGE;
+  return used < OPSMITH_HUGE_PAGE ? used : used + OPSMITH_HUGE_PAGE;
+}
+
+static void* opsmith_map_block(int64_t bytes) {
+  const size_t length = opsmith_mapped_length(bytes);
+  char* const start = (char*)opsmith_system_mmap(NULL, length, OPSMITH_PROT_READ_WRITE,
+                                                 OPSMITH_MAP_PRIVATE_ANONYMOUS, -1, 0);
+  if ((intptr_t)start == -1) return NULL;
+  char* first = start;
+  if (length > OPSMITH_HUGE_PAGE) {
+    first += -(uintptr_t)start % OPSMITH_HUGE_PAGE;
+    opsmith_system_madvise(first, length - OPSMITH_HUGE_PAGE, OPSMITH_MADV_HUGEPAGE);
   }
-  opsmith_free_block(memory);
+  return opsmith_labelled(first + 64 + OPSMITH_ADD(OPSMITH_STATE.stagger, 1) % 8 * 320, start, bytes);
+}
+
+static void opsmith_unmap_block(void* memory) {
+  const opsmith_block block = ((opsmith_block*)memory)[-1];
+  opsmith_system_munmap(block.start, opsmith_mapped_length(block.bytes));
+}
+
+static void opsmith_lock_kept(void) {
+  opsmith_follow_forks();
+  for (int tries = 0; OPSMITH_SWAP(OPSMITH_STATE.is_locked, 1); ++tries) {
+    OPSMITH_RELAX();
+    if (tries > 100) opsmith_system_sched_yield();
+  }
+}
+
+static void* opsmith_take_kept(int i) {
+  void* const memory = OPSMITH_STATE.kept[i];
+  OPSMITH_STATE.kept_bytes -= opsmith_size_of(memory);
+  for (--OPSMITH_STATE.kept_count; i < OPSMITH_STATE.kept_count; ++i)
+    OPSMITH_STATE.kept[i] = OPSMITH_STATE.kept[i + 1];
+  return memory;
+}
+
+static void opsmith_release(void* memory) {
+  const int64_t bytes = opsmith_size_of(memory);
+  if (bytes < OPSMITH_SMALLEST_MAPPED) {
+    opsmith_free_block(memory);
+  } else if (bytes > OPSMITH_KEPT_BYTES) {
+    opsmith_unmap_block(memory);
+  } else {
+    opsmith_lock_kept();
+    while (OPSMITH_STATE.kept_count == OPSMITH_KEPT_BLOCKS ||
+           OPSMITH_STATE.kept_bytes + bytes > OPSMITH_KEPT_BYTES)
+      opsmith_unmap_block(opsmith_take_kept(0));
+    OPSMITH_STATE.kept[OPSMITH_STATE.kept_count++] = memory;
+    OPSMITH_STATE.kept_bytes += bytes;
+    OPSMITH_STORE(OPSMITH_STATE.is_locked, 0);
+  }
 }
 
 static void* opsmith_allocate(int64_t bytes) {
-  for (int i = 0; i < OPSMITH_KEPT_BLOCKS && bytes >= OPSMITH_SMALLEST_KEPT; ++i) {
-    opsmith_block* memory = (opsmith_block*)OPSMITH_SWAP(OPSMITH_STATE.kept[i], NULL);
-    if (memory == NULL) continue;
-    if (memory[-1].bytes >= bytes && memory[-1].bytes / 2 <= bytes) return memory;
-    opsmith_free_block(OPSMITH_SWAP(OPSMITH_STATE.kept[i], (void*)memory));
+  if (bytes < OPSMITH_SMALLEST_MAPPED) return opsmith_new_block(bytes);
+  void* memory = NULL;
+  opsmith_lock_kept();
+  for (int i = OPSMITH_STATE.kept_count - 1; i >= 0 && memory == NULL; --i) {
+    const int64_t size = opsmith_size_of(OPSMITH_STATE.kept[i]);
+    if (size >= bytes && size / 2 <= bytes) memory = opsmith_take_kept(i);
   }
-  char* memory = (char*)opsmith_new_block(bytes);
-  if (memory != NULL && bytes >= 2 * OPSMITH_HUGE_PAGE) {
-    const size_t skipped = -(uintptr_t)memory % OPSMITH_HUGE_PAGE;
-    opsmith_system_madvise(memory + skipped, (size_t)bytes - skipped, OPSMITH_MADV_HUGEPAGE);
-  }
-  return memory;
+  OPSMITH_STORE(OPSMITH_STATE.is_locked, 0);
+  return memory != NULL ? memory : opsmith_map_block(bytes);
 }
 
 /* ---- Threads. src/runtime/thread_pool.cpp gives the reasons for this design. */
@@ -223,15 +296,8 @@ static void* opsmith_serve(void* self) {
   return NULL;
 }
 
-static void opsmith_forget_workers(void) {
-  const opsmith_signal unused = {0, 0};
-  OPSMITH_STATE.epoch = OPSMITH_STATE.inside = unused;
-  OPSMITH_STATE.is_busy = OPSMITH_STATE.threads = 0;
-}
-
 static void opsmith_start_workers(void) {
-  if (!OPSMITH_SWAP(OPSMITH_STATE.follows_forks, 1))
-    opsmith_system_pthread_atfork(NULL, NULL, opsmith_forget_workers);
+  opsmith_follow_forks();
   OPSMITH_STATE.threads = opsmith_choose_threads();
   uint64_t all[OPSMITH_SET_WORDS], before[OPSMITH_SET_WORDS];
   opsmith_system_sigfillset(all);

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -157,18 +158,38 @@ def test_failures_are_statuses(tmp_path, form):
     assert "Condition: 0" in (tmp_path / "report.h").read_text()
 
 
+@pytest.mark.parametrize("form", ["shared", "c"])
+def test_scratch_of_any_size_serves_many_threads(tmp_path, form):
+    def turned(x):
+        sums = np.cumsum(x)
+        return sums + sums[::-1]
+
+    function = library_function(om.kernel(turned).build(om.spec("n", "int64")), tmp_path, form)
+
+    def check(size):
+        x, out = np.arange(size), np.empty(size, np.int64)
+        assert function(x, out, ctypes.c_int64(size)) == 0
+        assert_array_equal(out, turned(x))
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(check, [0, 9, 8184, 8192, 20_000, 261_600, 262_144, 600_000] * 4))
+
+
 def test_any_name_is_harmless(tmp_path):
     keys = ["int", "*/ x", "errno", "x", "NULL", "é", "size_t", "a\nb"]
     arrays = dict.fromkeys(keys, om.spec("*/ \\\n??/ n", "float32"))
     built = om.kernel(lambda **arrays: sum(arrays.values())).build(**arrays)
-    names = ["exp", "../up", "main", "class", "9 lives", "", "*/\n#error", "free", "f32", "x" * 999]
+    taken = ["exp", "main", "class", "free", "features", "stdint", "uint"]
+    stems = {name: f"kernel_{name}" for name in taken} | {"f32": "f32", "up_": "up_", "../up": "up"}
+    stems |= {"9 lives": "kernel_9_lives", "": "kernel", "*/\n#error": "kernel_error"}
+    names = [*stems, "x" * 999, "x" * 998, "内核", "函数"]
     files = [built.export(tmp_path / "out", form="c", name=name) for name in names]
-    stems = (
-        "kernel_exp up kernel_main kernel_class kernel_9_lives kernel kernel_error kernel_free f32"
-    )
-    assert [header.stem for header, _ in files] == [*stems.split(), "x" * 100]
+    assert [header.stem for header, _ in files[: len(stems)]] == list(stems.values())
+    assert len(list(tmp_path.glob("out/*.h"))) == len(names)
+    assert max(len(header.stem) for header, _ in files) == 100
     assert [path.name for path in tmp_path.iterdir()] == ["out"]
-    run(["cc", *STRICT, "-fsyntax-only", *(source for _, source in files)])
+    sources = (source for _, source in files)
+    run(["cc", *STRICT, "-fsyntax-only", "-I", tmp_path / "out", *sources])
     includes = "".join(f'#include "{header}"\n' for header, _ in files)
     libraries = "#include <errno.h>\n#include <math.h>\n#include <stdlib.h>\n"
     run(["c++", "-Wall", "-Werror", "-fsyntax-only", "-xc++", "-"], input=libraries + includes)
