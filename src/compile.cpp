@@ -64,7 +64,7 @@ struct Executable::State {
     }
     const DiskCache cache;
     const std::string key = DiskCache::key_for(
-        {meaning_of(graph), processor, std::to_string(machine.streaming_bytes),
+        {meaning_of(graph), processor, machine.features, std::to_string(machine.streaming_bytes),
          schedules.empty() ? "" : to_string(schedules), is_from_record ? "or else planned" : ""});
     if (std::optional<std::string> found = cache.find(key)) return std::move(*found);
     std::string generated = generate();

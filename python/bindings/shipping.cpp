@@ -114,6 +114,7 @@ void bind_store(nb::module_& module) {
       .def(nb::init<>())
       .def_prop_ro("folder", [](const DiskCache& self) { return to_path(self.folder()); })
       .def_prop_ro("limit", &DiskCache::limit)
+      .def_prop_ro("is_usable", &DiskCache::is_usable)
       .def("clear", &DiskCache::clear)
       .def("usage", [](const DiskCache& self) {
         const auto [entries, bytes] = self.usage();
@@ -122,10 +123,12 @@ void bind_store(nb::module_& module) {
   module.def("cache_folder", [] { return to_path(cache_folder()); });
   module.def("records_folder", [] { return to_path(records_folder()); });
   module.def("record_file_name", record_file_name);
-  module.def("recorded_schedule", [](std::string_view graph, std::string_view processor) {
-    const Schedules schedules = recorded_schedules(graph, processor);
-    return schedules.empty() ? OptionalText() : to_string(schedules);
-  });
+  module.def("other_records", other_records);
+  module.def("recorded_schedule",
+             [](std::string_view graph, std::string_view processor, int threads) {
+               const Schedules schedules = recorded_schedules(graph, processor, threads);
+               return schedules.empty() ? OptionalText() : to_string(schedules);
+             });
   module.def(
       "describe_processor",
       [](const OptionalText& name) { return describe(processor_named(name)); }, "name"_a.none());

@@ -331,10 +331,15 @@ class Reader {
       thing = std::make_shared<const Script>(decoded<Script>(json));
     } else {
       require(json.is_object(), "an object is missing");
+      std::size_t known = json.count("step");
       const auto field = [&](const char* key, auto& member) {
-        if (const auto found = json.find(key); found != json.end()) decode(*found, member);
+        if (const auto found = json.find(key); found != json.end()) decode(*found, member), ++known;
       };
       members(thing, field, [&](auto& member) { decode(next_label(), member); });
+      if (known != json.size()) {
+        throw Error(Error::Kind::Value, "the graph has a member that this release does not know",
+                    "use the release of opsmith that wrote it, or a later one");
+      }
     }
   }
 

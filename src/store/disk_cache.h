@@ -31,9 +31,10 @@ class DiskCache {
   [[nodiscard]] const std::string& folder() const { return folder_; }
   /// In bytes. Zero if the cache is off.
   [[nodiscard]] std::int64_t limit() const { return limit_; }
+  /// Whether it is on, and its folder exists and only this user can write it.
+  [[nodiscard]] bool is_usable() const;
 
  private:
-  [[nodiscard]] bool is_usable() const;
   void make_room(std::int64_t bytes) const;
   void trim(std::int64_t bytes) const;
 

@@ -78,7 +78,7 @@ class BuiltKernel(Cache):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes its graph, its schedule and the arrays that it captures, for `opsmith.load`."""
-        from .._shipping.loaded import save
+        from .._shipping.archive import save
 
         save(self, path)
 

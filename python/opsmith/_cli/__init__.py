@@ -5,7 +5,7 @@ summary; `add_arguments(parser)` declares its options, and `execute(options)` re
 status. They share:
 
 subject
-    The kernel that `graph.info` or `file.py:function` names, with its arguments.
+    The kernel that `graph.info`, `name.opk` or `file.py:function` names, with its arguments.
 inputs
     The values that `--input` describes.
 """

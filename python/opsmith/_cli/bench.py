@@ -13,19 +13,15 @@ from __future__ import annotations
 import argparse
 import contextlib
 import json
-import math
 import statistics
 import sys
 import time
-from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from .._calls import trees
 from . import subject
-from .inputs import UsageError
 
 _LEAST_CALLS, _MOST_CALLS = 3, 100_000
 
@@ -33,24 +29,15 @@ Row = dict[str, Any]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    subject.add_arguments(parser, many=True)
     parser.add_argument(
-        "kernels", nargs="+", metavar="kernel", help=f"{subject.HELP}, or a folder of .info files"
-    )
-    subject.add_arguments(parser)
-    parser.add_argument(
-        "--seconds", type=seconds, default=0.2, help="to spend calling each (default: 0.2)"
+        "--seconds", type=subject.seconds, default=0.2, help="to spend calling each (default: 0.2)"
     )
     parser.add_argument("--json", action="store_true", help="print a JSON list, not a table")
 
 
-def seconds(text: str) -> float:
-    if not 0 <= float(text) < math.inf:
-        raise ValueError(text)
-    return float(text)
-
-
 def execute(options: argparse.Namespace) -> int:
-    names, rows = list(_expanded(options.kernels)), []
+    names, rows = list(subject.expanded(options.kernels)), []
     for position, name in enumerate(names, 1):
         print(f"[{position}/{len(names)}] {name}", file=sys.stderr, flush=True)
         try:
@@ -63,16 +50,6 @@ def execute(options: argparse.Namespace) -> int:
             print(f"opsmith: error: {rows[-1]['error']}", file=sys.stderr)
     print(json.dumps(rows, indent=2) if options.json else _table(rows))
     return int(any("error" in row for row in rows))
-
-
-def _expanded(names: list[str]) -> Iterator[str]:
-    for name in names:
-        if not Path(name).is_dir():
-            yield name
-        elif files := sorted(Path(name).rglob("*.info")):
-            yield from map(str, files)
-        else:
-            raise UsageError(f"the folder {name} has no .info files")
 
 
 def _measured(name: str, options: argparse.Namespace) -> Row:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import argparse
 import glob
+import os
 
 from .. import _core
 from .inputs import UsageError
@@ -30,5 +31,7 @@ def execute(options: argparse.Namespace) -> int:
     limit = f"of at most {cache.limit >> 20} MiB" if cache.limit else "and the cache is off"
     records = _core.records_folder()
     print(f"kernels: {entries} in {cache.folder}, {size / 2**20:.1f} MiB {limit}")
+    if cache.limit and os.path.exists(cache.folder) and not cache.is_usable:
+        print("  It is ignored, as another user owns it or can write it. Remove it, or chmod 700.")
     print(f"tuning records: {len(glob.glob('*.jsonl', root_dir=records))} in {records}")
     return 0

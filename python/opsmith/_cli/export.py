@@ -11,17 +11,17 @@ from __future__ import annotations
 
 import argparse
 
+from .._shipping.export import FORMS
 from . import subject
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("kernel", help=subject.HELP)
     subject.add_arguments(parser)
     parser.add_argument("-o", "--output", default=".", metavar="FOLDER", help="(default: .)")
     parser.add_argument(
         "--form",
         default="object",
-        choices=("object", "shared", "c", "cuda"),
+        choices=FORMS,
         help="an object file, also a shared library, C99 or CUDA (default: object)",
     )
     parser.add_argument(

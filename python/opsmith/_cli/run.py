@@ -25,7 +25,6 @@ Arrays = dict[str, NDArray[Any]]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("kernel", help=subject.HELP)
     subject.add_arguments(parser)
     parser.add_argument(
         "-o",

@@ -17,7 +17,6 @@ _FORMS = ("explain", "graph", "schedule", "loops", "llvm", "asm", "c", "cuda", "
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("kernel", help=subject.HELP)
     subject.add_arguments(parser)
     parser.add_argument(
         "--form",

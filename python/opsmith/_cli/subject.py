@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import argparse
 import importlib.util
+import math
 import os
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -19,17 +20,26 @@ from .._calls.cache import Cache
 from .._calls.kernel import kernel
 from .._calls.specialise import Call
 from .._composite import load_composite
+from .._shipping.loaded import load
 from . import inputs
 from .inputs import RandomArray, UsageError
 
-HELP = "a composite graph (graph.info), or a function in a Python file (file.py:function)"
+_HELP = (
+    "a composite graph (graph.info), a saved kernel (name.opk), or a function in a Python file "
+    "(file.py:function)"
+)
 
 #: Graphs take roots and logarithms of their inputs, and divide by them.
 _GRAPH_BOUNDS = (0.25, 1.0)
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """The options that `Subject` reads. Each command declares the name of the kernel itself."""
+def add_arguments(parser: argparse.ArgumentParser, *, many: bool = False) -> None:
+    """The name of one kernel or of many, and the options that `Subject` reads."""
+    if many:
+        text = f"{_HELP}; or a folder of .info files"
+        parser.add_argument("kernels", nargs="+", metavar="kernel", help=text)
+    else:
+        parser.add_argument("kernel", help=_HELP)
     parser.add_argument(
         "-i", "--input", action="append", default=[], metavar="VALUE", help=inputs.HELP
     )
@@ -43,6 +53,23 @@ def seed(text: str) -> int:
     if int(text) < 0:
         raise ValueError(text)
     return int(text)
+
+
+def seconds(text: str) -> float:
+    if not 0 <= float(text) < math.inf:
+        raise ValueError(text)
+    return float(text)
+
+
+def expanded(names: list[str]) -> Iterator[str]:
+    """With the graphs that are in a folder in place of its name."""
+    for name in names:
+        if not Path(name).is_dir():
+            yield name
+        elif files := sorted(Path(name).rglob("*.info")):
+            yield from map(str, files)
+        else:
+            raise UsageError(f"the folder {name} has no .info files")
 
 
 class Subject:
@@ -60,7 +87,9 @@ class Subject:
         """The kernel, compiled for the inputs. A size in them may be a name."""
         if self._built is not None:
             return self._built
-        if self._function is None:
+        if self._function is None and self.name.lower().endswith(".opk"):
+            self._built = load(self.name, target=self._target)
+        elif self._function is None:
             self._built = graph = load_composite(Path(self.name), target=self._target)
             self._inputs = self._inputs or [
                 inputs.Input(None, RandomArray(x, None if x.dtype.kind in "biu" else _GRAPH_BOUNDS))
@@ -80,7 +109,7 @@ class Subject:
         self.build()
         rng = np.random.default_rng(self._seed)
         call = self._call(lambda array: array.draw(rng))
-        return call.with_values([copied(x) for x in (*call.args, *call.kwargs.values())])
+        return call.with_values([_copied(x) for x in (*call.args, *call.kwargs.values())])
 
     def updated(self, call: Call) -> dict[str, Any]:
         """The arrays of a call that the kernel updates in place, by name."""
@@ -101,12 +130,12 @@ class Subject:
         return Call(tuple(args), kwargs)
 
 
-def copied(value: Any) -> Any:
+def _copied(value: Any) -> Any:
     return value.copy("K") if isinstance(value, np.ndarray) else value
 
 
 def _function_named(name: str) -> Any:
-    """None for a graph."""
+    """None for a graph or a saved kernel."""
     path, colon, function = name.rpartition(".py:")
     if not colon or os.path.isfile(name):
         if not name.endswith(".py"):

@@ -18,9 +18,10 @@ from .inputs import UsageError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("kernels", nargs="+", metavar="kernel", help=subject.HELP)
-    subject.add_arguments(parser)
-    parser.add_argument("--seconds", type=float, default=20, help="for each kernel (default: 20)")
+    subject.add_arguments(parser, many=True)
+    parser.add_argument(
+        "--seconds", type=subject.seconds, default=20, help="for each kernel (default: 20)"
+    )
     parser.add_argument(
         "--scheduler", metavar="ADDRESS", help="of a Dask cluster whose workers are to search"
     )
@@ -31,7 +32,7 @@ def execute(options: argparse.Namespace) -> int:
 
     with contextlib.ExitStack() as stack:
         executor = _executor(options.scheduler, stack) if options.scheduler else None
-        for name in options.kernels:
+        for name in list(subject.expanded(options.kernels)):
             each = subject.Subject(name, options)
             args, kwargs = each.arguments()
             report = tune(each.build(), *args, seconds=options.seconds, executor=executor, **kwargs)

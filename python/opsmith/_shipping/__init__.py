@@ -8,4 +8,6 @@ loaded
     That data as a kernel again.
 export
     That data as a C function.
+files
+    How those are written.
 """

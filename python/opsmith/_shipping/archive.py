@@ -2,25 +2,24 @@
 
 from __future__ import annotations
 
-import contextlib
 import inspect
 import json
 import os
-import secrets
 import zipfile
 import zlib
-from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 import numpy as np
 
 from .. import _core
+from .._calls.built import BuiltKernel
 from .._calls.plan import Allocation, Output
 from .._calls.spec import Spec
 from .._calls.specialise import Call
 from .._core import OutputKind
 from .._tracing import error
+from .files import replacing
 from .interface import Interface, Operand
 from .values import UnstorableError, decode, dtype_named, encode
 
@@ -43,23 +42,15 @@ class Saved(NamedTuple):
     schedule: str
 
 
-@contextlib.contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Gives a path to write, which then takes the place of `path` at one stroke."""
-    path = Path(os.path.realpath(path))
-    draft = path.with_name(f".opsmith-{secrets.token_hex(8)}")
-    try:
-        yield draft
-        draft.replace(path)
-    except OSError as fault:
-        raise OSError(fault.errno, fault.strerror, str(path)) from None
-    finally:
-        with contextlib.suppress(OSError):
-            draft.unlink()
+def save(built: BuiltKernel, path: str | os.PathLike[str]) -> None:
+    with replacing(Path(path)) as draft, draft.open("wb") as file:
+        write(built, file)
 
 
-def write(saved: Saved, file: IO[bytes]) -> None:
-    interface = saved.interface
+def write(built: BuiltKernel, file: IO[bytes]) -> None:
+    interface = built._interface(copies_results=False)
+    runner = built._runner_for(interface.graph)
+    saved = Saved(interface, runner.processor, runner.source("schedule"))
     try:
         manifest = _manifest(saved)
     except UnstorableError as fault:

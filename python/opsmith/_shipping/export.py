@@ -15,7 +15,7 @@ from .._calls import trees
 from .._calls.targets import placement_of
 from .._core import CParameter, OutputKind
 from .._tracing import dtypes, error
-from .archive import replacing
+from .files import replacing
 from .interface import Interface
 
 if TYPE_CHECKING:

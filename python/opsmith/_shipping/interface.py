@@ -130,11 +130,22 @@ def _passed_arrays(traced: Specialisation) -> list[tuple[int, NDArray[Any]]]:
     return [(slot, array) for slot, array, at in arrays if array is not None and at == 0]
 
 
+def _refuse_overlap(name: str, traced: Specialisation) -> None:
+    """Each captured array gets memory of its own, where an update would miss the others."""
+    leaves = (traced.recording.leaf(leaf) for leaf in range(len(traced.recording)))
+    arrays = [array for kind, _, _, array, _ in leaves if kind is LeafKind.ARRAY]
+    for write in traced.plan.writes:
+        target = traced.recording.leaf(write.leaf)[3]
+        others = (array for array in arrays if not _core.is_same_view(array, target))
+        if write.covers_gaps or any(_core.may_share_elements(target, each) for each in others):
+            cause = f"{name} updates '{write.name}', which overlaps another array that it uses"
+            remedy = "capture the whole array once, and slice it in the kernel"
+            raise error(ValueError, cause, remedy)
+
+
 def _described(function: Function, call: Call, traced: Specialisation) -> Interface:
     graph, recording, plan = traced.graph, traced.recording, traced.plan
-    if shared := [write.name for write in plan.writes if write.covers_gaps]:
-        cause = f"{function.name} updates '{shared[0]}', which overlaps another array that it uses"
-        raise error(ValueError, cause, "capture the whole array once, and slice it in the kernel")
+    _refuse_overlap(function.name, traced)
     interface = Interface(
         function.name, function.described, call, graph, plan.roots, plan.condition_count,
         plan.arrays, [], plan.tree,

@@ -1,4 +1,4 @@
-"""Saves a built kernel, and loads it where its Python function does not exist."""
+"""Runs a saved kernel where its Python function does not exist."""
 
 from __future__ import annotations
 
@@ -6,12 +6,11 @@ import contextlib
 import io
 import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from .. import _core
+from .. import _autograd, _core
 from .._calls import settings
 from .._calls.built import BuiltKernel
 from .._calls.device_arrays import DeviceArray
@@ -26,20 +25,6 @@ from .._tracing import error
 from . import archive
 from .archive import Saved
 from .interface import FROM_ARGUMENTS, Interface, named_leaves
-
-
-def save(built: BuiltKernel, path: str | os.PathLike[str]) -> None:
-    saved = _saved(built)
-    with archive.replacing(Path(path)) as draft, draft.open("wb") as file:
-        archive.write(saved, file)
-        file.flush()
-        os.fsync(file.fileno())
-
-
-def _saved(built: BuiltKernel) -> Saved:
-    interface = built._interface(copies_results=False)
-    runner = built._runner_for(interface.graph)
-    return Saved(interface, runner.processor, runner.source("schedule"))
 
 
 def load(path: str | os.PathLike[str], *, target: str | None = None) -> LoadedKernel:
@@ -88,7 +73,7 @@ class LoadedKernel(BuiltKernel):
 
     def __reduce__(self) -> tuple[Any, ...]:
         data = io.BytesIO()
-        archive.write(_saved(self), data)
+        archive.write(self, data)
         return _unpickled, (data.getvalue(), self._target)
 
     def _interface(self, *, copies_results: bool) -> Interface:
@@ -103,22 +88,33 @@ class LoadedKernel(BuiltKernel):
     def _compiled_for(self, placement: Placement) -> Compiled:
         interface, processor, schedule = self._saved
         self._compiles += 1
-        if processor == placement.processor():
+        here = placement.processor()
+        # Tuning may have gone on since it was saved.
+        is_tuned = _core.recorded_schedule(interface.graph.write(), here, _core.thread_count())
+        if processor == here and not is_tuned:
             # This release's passes may leave other stages than those that the schedule names.
             with contextlib.suppress(ValueError):
                 return placement.compile(interface.graph, schedule)
         return placement.compile(interface.graph)
 
     def _miss(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        kwargs, out = self._function.split_out(kwargs)
-        variant, recording = self._variant_for(self._conformed(Call(args, kwargs)))
+        if _autograd.is_recorded((args, kwargs)):
+            cause = f"{self.__name__} was loaded from a file, so it has no gradient"
+            raise error(RuntimeError, cause, "call it under torch.no_grad(), or use its function")
+        variant, recording = self._variant_for(self._normalise(args, kwargs))
         result = variant.run(recording, variant.runner)
+        out = self._function.split_out(kwargs)[1]
         return result if out is None else _returned(result, out=out)
+
+    def _normalise(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
+        args, kwargs = super()._normalise(args, kwargs)
+        return self._conformed(Call(args, self._function.split_out(kwargs)[0]))
 
     def _conformed(self, call: Call) -> Call:
         """The call, with a copy in C order of each array that is only read and has another."""
         self._policy(call)
         interface = self._saved.interface
+        arrays = {operand.name for operand in interface.arguments}
         leaves = {n: Recording((x,), {}).leaf(0) for n, x in named_leaves(self._function, call)}
         written = {
             operand.name: leaves[operand.name][3]
@@ -132,9 +128,8 @@ class LoadedKernel(BuiltKernel):
         def conformed(value: Any, name: str) -> Any:
             kind, _, _, array, adopted = leaves[name]
             if kind is not LeafKind.ARRAY:
-                is_array = any(operand.name == name for operand in interface.arguments)
-                return np.asarray(value) if is_array else value
-            if name in interface.scalars:
+                return np.asarray(value) if name in arrays else value
+            if name not in arrays:
                 return array[()]
             if name in written and adopted is not None and (refusal := adopted.write_refusal):
                 raise error(

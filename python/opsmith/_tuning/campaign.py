@@ -175,21 +175,26 @@ class Campaign:
         return {m: list(filter(None, dict.fromkeys(pair))) for m, pair in pairs.items()}
 
     def _settle(self, machine: Machine, duels: dict[str, Duel]) -> None:
-        default, known = self.searches[machine].setup.default, self._known[machine]
+        """`duels` lacks the finalists that failed."""
+        setup, known = self.searches[machine].setup, self._known[machine]
         # An earlier record has proved itself already, so a noisy day does not unseat it.
         worthy = {
             schedule: duel
             for schedule, duel in duels.items()
-            if schedule != default and (duel.is_faster or (schedule == known and duel.ratio < 1))
+            if schedule != setup.default
+            and (duel.is_faster or (schedule == known and duel.ratio < 1))
         }
         if worthy:
             schedule = min(worthy, key=lambda each: worthy[each].ratio)
             record = self._records.keep(machine, schedule, worthy[schedule])
             self.outcomes[machine] = Outcome(worthy[schedule], schedule, record)
-        elif duels:
-            self._records.drop(machine)
-            seconds = min(duel.rival_seconds for duel in duels.values())
-            self.outcomes[machine] = Outcome(Duel(seconds, seconds, False))
+            return
+        seconds = min((duel.rival_seconds for duel in duels.values()), default=setup.seconds)
+        self.outcomes[machine] = outcome = Outcome(Duel(seconds, seconds, False))
+        self._records.drop(machine)
+        if known is not None and self._records.schedule(machine) is not None:
+            # A record for another number of threads would take its place.
+            self._records.keep(machine, setup.default, outcome.duel)
 
 
 def _keep_busy(

@@ -8,7 +8,7 @@ import warnings
 from pathlib import Path
 
 from .. import _core
-from .._shipping.archive import replacing
+from .._shipping.files import replacing
 from .bench import Duel, Machine
 
 VERSION = 1
@@ -23,7 +23,7 @@ class Records:
         self._has_warned = False
 
     def schedule(self, machine: Machine) -> str | None:
-        return _core.recorded_schedule(self._graph, machine.processor)
+        return _core.recorded_schedule(self._graph, *machine)
 
     def keep(self, machine: Machine, schedule: str, duel: Duel) -> Path | None:
         record = {
@@ -34,25 +34,24 @@ class Records:
             "tuned_seconds": duel.seconds,
             "schedule": json.loads(schedule),
         }
-        path = self._path(machine)
+        return self._replace(machine, json.dumps(record) + "\n")
+
+    def drop(self, machine: Machine) -> None:
+        self._replace(machine, "")
+
+    def _replace(self, machine: Machine, line: str) -> Path | None:
+        path = Path(self._folder, _core.record_file_name(self._graph, machine.processor))
         try:
-            os.makedirs(self._folder, 0o700, exist_ok=True)
-            with replacing(path) as draft, draft.open("w", encoding="utf-8") as file:
-                print(json.dumps(record), file=file, flush=True)
-                os.fsync(file.fileno())
+            if text := _core.other_records(self._graph, *machine) + line:
+                os.makedirs(self._folder, 0o700, exist_ok=True)
+                with replacing(path) as draft:
+                    draft.write_text(text, encoding="utf-8")
+            else:
+                path.unlink(missing_ok=True)
         except OSError as fault:
             self._warn(fault)
             return None
         return path
-
-    def drop(self, machine: Machine) -> None:
-        try:
-            self._path(machine).unlink(missing_ok=True)
-        except OSError as fault:
-            self._warn(fault)
-
-    def _path(self, machine: Machine) -> Path:
-        return Path(self._folder, _core.record_file_name(self._graph, machine.processor))
 
     def _warn(self, fault: OSError) -> None:
         if not self._has_warned:

@@ -76,10 +76,11 @@ class Sandbox(contextlib.AbstractContextManager["Sandbox"]):
                 connection = self._start()
                 _receive(connection, _START_SECONDS)
                 connection.send(self._job)
+                seconds = _START_SECONDS  # A large job takes a while to unpack.
             else:
-                connection = self._child[1]
+                connection, seconds = self._child[1], GRACE_SECONDS
             connection.send((method, args))
-            kind, value = _receive(connection, GRACE_SECONDS)
+            kind, value = _receive(connection, seconds)
             while kind == "allow":
                 kind, value = _receive(connection, value)
         except BaseException as fault:

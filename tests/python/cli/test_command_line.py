@@ -8,6 +8,7 @@ import traceback
 import numpy as np
 import pytest
 
+import opsmith as om
 from opsmith._cli import main, run
 
 KERNELS = """\
@@ -118,6 +119,14 @@ def test_show_prints_each_form(command, form, text):
 def test_show_takes_named_sizes(command):
     status, out, _ = command("show cli_kernels.py:scale -i float32[rows,8] --form graph")
     assert status == 0 and "rows" in out
+
+
+def test_a_saved_kernel_is_run_and_exported(command, tmp_path):
+    om.kernel(np.square).build(om.spec(("n", 3), "float32")).save("square.opk")
+    assert command("run square.opk -i x.npy -o y.npy")[0] == 0
+    np.testing.assert_array_equal(np.load("y.npy"), X * X)
+    assert command("export square.opk --cpu aarch64")[0] == 0
+    assert "int64_t n);" in (tmp_path / "square.h").read_text()
 
 
 def test_bench_goes_on_after_a_failure(command):

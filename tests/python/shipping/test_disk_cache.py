@@ -113,7 +113,7 @@ def test_an_entry_under_another_name_is_not_run(cache_folder):
     double()
 
 
-def test_it_is_private(cache_folder):
+def test_it_is_private(cache_folder, capsys):
     double()
     (entry,) = entries(cache_folder)
     assert [stat.S_IMODE(p.stat().st_mode) for p in (entry, entry.parent)] == [0o600, 0o700]
@@ -126,6 +126,7 @@ def test_it_is_private(cache_folder):
     double()
     om.kernel(np.negative)(X)
     assert entries(cache_folder) == [entry] and entry.stat().st_mtime == 0
+    assert main(["cache"]) == 0 and "It is ignored" in capsys.readouterr().out
 
 
 def test_a_folder_that_cannot_be_made_costs_only_the_caching(cache_folder):

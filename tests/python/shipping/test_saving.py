@@ -2,6 +2,7 @@
 
 import collections
 import json
+import os
 import pickle
 import zipfile
 from pathlib import Path
@@ -56,7 +57,7 @@ def test_it_gives_the_same_bits_for_any_size_and_layout(reloaded):
     assert loaded.source("schedule") == built.source("schedule")
     assert loaded.explain() == built.explain()
     assert loaded.cache_info().compiles == 1 and loaded.cache_info().hits > 0
-    om.verify(loaded, X, GAIN)
+    om.verify(loaded, np.asfortranarray(X), GAIN)
 
 
 def test_another_process_needs_nothing_but_the_file(tmp_path):
@@ -147,6 +148,42 @@ def test_a_failed_save_leaves_the_old_file(tmp_path):
         decorated.build(X).save(tmp_path / "missing/k")
 
 
+def test_saving_keeps_a_files_mode_and_replaces_nothing_but_a_file(tmp_path):
+    built, path, pipe = decorated.build(X), tmp_path / "kernel.opk", tmp_path / "pipe"
+    path.touch(0o600)
+    built.save(path)
+    assert path.stat().st_mode & 0o777 == 0o600
+    os.mkfifo(pipe)
+    with pytest.raises(OSError, match="Not an ordinary file"):
+        built.save(pipe)
+    assert pipe.is_fifo()
+
+
+def test_captured_arrays_that_would_come_apart_are_refused(reloaded):
+    whole = np.arange(5.0)
+    head, tail = whole[:-1], whole[1:]
+
+    def shift(x):
+        head[...] = tail + x
+
+    with pytest.raises(ValueError, match="updates 'head', which overlaps"):
+        reloaded(shift, np.ones(4))
+
+
+def test_an_array_does_not_pass_for_a_default_that_became_a_constant(reloaded):
+    two = np.float32(2)
+    loaded = reloaded(lambda x, scale=two: x * scale, X)
+    assert_array_equal(loaded(X, np.array(two)), X * 2)
+    with pytest.raises(ValueError, match="'scale' left at"):
+        loaded(X, np.array(two + 1))
+
+
+def test_a_gradient_is_not_dropped(reloaded):
+    torch = pytest.importorskip("torch")
+    with torch.enable_grad(), pytest.raises(RuntimeError, match="has no gradient"):
+        reloaded(np.negative, X)(torch.tensor(X, requires_grad=True))
+
+
 def test_a_damaged_or_newer_file_is_refused(tmp_path):
     path = tmp_path / "kernel.opk"
     om.kernel(lambda x: x * GAIN).build(X).save(path)
@@ -159,6 +196,14 @@ def test_a_damaged_or_newer_file_is_refused(tmp_path):
     path.write_bytes(whole)
     with pytest.raises(ValueError, match="format version 2"):
         om.load(rewritten(path, "kernel.json", lambda manifest: manifest | {"version": 2}))
+
+    def extended(graph):
+        graph["graph"]["stages"][-1]["saturates"] = True
+        return graph
+
+    path.write_bytes(whole)
+    with pytest.raises(ValueError, match="a member that this release does not know"):
+        om.load(rewritten(path, "graph.json", extended))
 
 
 def test_its_schedule_is_kept_only_where_it_fits(tmp_path):

@@ -24,7 +24,8 @@ from opsmith._calls.specialise import Call
 from opsmith._cli import main
 from opsmith._tuning import bench, campaign, job
 from opsmith._tuning.bench import Duel, Machine
-from opsmith._tuning.sandbox import Sandbox
+from opsmith._tuning.records import Records
+from opsmith._tuning.sandbox import LostError, Sandbox
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 pytestmark = [pytest.mark.cpu, pytest.mark.usefixtures("cache_folder")]
@@ -122,9 +123,22 @@ def test_a_tuned_built_kernel_saves_its_schedule(tmp_path, cache_folder, duels, 
     assert json.loads(om.load(tmp_path / "k.opk").source("schedule")) == tuned
 
 
-def test_a_winner_that_loses_the_final_is_not_kept(cache_folder, duels, few_trials):
+def test_the_tuning_of_a_loaded_kernel_serves_later_loads(tmp_path, duels, few_trials):
+    duels(lambda number, rounds: 0.5)
+    om.kernel(rms_norm).build(X, GAIN).save(tmp_path / "k.opk")
+    report = om.tune(om.load(tmp_path / "k.opk"), np.asfortranarray(X), GAIN, seconds=60)
+    tuned = json.loads(report.record.read_text())["schedule"]
+    assert json.loads(om.load(tmp_path / "k.opk").source("schedule")) == tuned
+
+
+def crash():
+    raise LostError
+
+
+@pytest.mark.parametrize("final", [lambda: 1.01, crash], ids=["slower", "crash"])
+def test_a_winner_that_loses_the_final_is_not_kept(cache_folder, duels, few_trials, final):
     default = schedule_in_force()
-    duels(lambda number, rounds: 1.01 if rounds == campaign._FINAL_ROUNDS else 0.5)
+    duels(lambda number, rounds: final() if rounds == campaign._FINAL_ROUNDS else 0.5)
     report = om.tune(rms_norm, X, GAIN, seconds=60)
     assert not report.improved and report.speedup == 1
     assert not records(cache_folder) and schedule_in_force() == default
@@ -224,7 +238,23 @@ def test_a_folder_that_cannot_be_written_costs_only_the_record(
     assert json.loads(built.source("schedule")) != schedule_in_force()
 
 
-def test_records_of_version_1_merge_and_survive_damage(tmp_path, monkeypatch):
+def test_each_number_of_threads_has_its_own_line():
+    runner = om.kernel(rms_norm).build(X, GAIN)._runner
+    graph, default = runner.graph.write(), runner.source("schedule")
+    other = _core.propose(graph, None, default, "memory", 0)
+    one, four, many = (Machine(runner.processor, threads) for threads in (1, 4, 64))
+    kept = Records("rms_norm", graph)
+    path = kept.keep(one, other, Duel(9.0, 1.0, True))
+    assert [kept.schedule(each) for each in (one, four)] == [other, None]
+    with path.open("a") as file:
+        print('{"version": 2, "schedule": "of a later release"}', file=file)
+    kept.keep(many, default, Duel(2.0, 1.0, True))
+    assert [kept.schedule(each) for each in (one, four, many)] == [other, default, default]
+    kept.drop(one)
+    assert [json.loads(line).get("threads") for line in path.read_text().splitlines()] == [None, 64]
+
+
+def test_records_of_version_1_merge_and_survive_damage(tmp_path, monkeypatch, capfd):
     monkeypatch.setenv("OPSMITH_TUNING_DIR", str(tmp_path))
     runner = om.kernel(np.negative).build(X)._runner
     name = _core.record_file_name(runner.graph.write(), "an example")
@@ -236,6 +266,9 @@ def test_records_of_version_1_merge_and_survive_damage(tmp_path, monkeypatch):
     unfit = json.dumps(record | {"schedule": {"version": 1, "parts": default["parts"] * 2}})
     for text, expected in [
         (f"\ufeff{line}\r\n", record["schedule"]),
+        (f"{weaker}{line}", record["schedule"]),
+        (f"{line[:-9]}\r{line}\r", record["schedule"]),
+        (json.dumps(record, indent=2), record["schedule"]),
         (f"<<<<<<< ours\n{weaker}\n=======\n{line}\n{weaker}\n>>>>>>> theirs", record["schedule"]),
         (line[:-9], default),
         (json.dumps(record | {"version": 2}), default),
@@ -248,6 +281,7 @@ def test_records_of_version_1_merge_and_survive_damage(tmp_path, monkeypatch):
             == expected["parts"][0]["groups"]
         )
         assert_array_equal(built(X), -X)
+    assert capfd.readouterr().err.count(f"{path} is ignored") == 2
 
 
 def test_each_kind_of_machine_has_its_own_search_and_record(
