@@ -1,9 +1,8 @@
-#include "composite.h"
-
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include "bindings.h"
 #include "composite/build.h"
 #include "graph.h"
 

@@ -1,11 +1,11 @@
-#include "gradient.h"
+#include "grad/gradient.h"
 
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
-#include "grad/gradient.h"
+#include "bindings.h"
 
 namespace nb = nanobind;
 

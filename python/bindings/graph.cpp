@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "bindings.h"
 #include "ir/build.h"
 #include "ir/print.h"
 #include "ir/tape.h"
@@ -47,10 +48,7 @@ T known(const std::optional<T>& found, std::string_view kind, std::string_view n
 DType to_dtype(std::string_view name) { return known(dtype_named(name), "dtype", name); }
 
 Combiner to_combiner(std::string_view name) {
-  for (int i = 0; i <= static_cast<int>(Combiner::Replace); ++i) {
-    if (name_of(static_cast<Combiner>(i)) == name) return static_cast<Combiner>(i);
-  }
-  return known<Combiner>({}, "combiner", name);
+  return known(combiner_named(name), "combiner", name);
 }
 
 StageId to_stage(const GraphBuilder& builder, int id) {
@@ -80,13 +78,8 @@ OwnedExpr apply_named(const GraphBuilder& builder, std::string_view name, const 
   for (const nb::handle value : values) {
     args.push_back(to_expr(builder, value, args.size() < first_typed ? DType::Bool : dtype));
   }
-  const std::span<const MathInfo> functions = math_functions();
   const std::optional<Op> op = op_named(name);
-  if (!op) {
-    const auto found = std::ranges::find(functions, name, &MathInfo::name);
-    if (found == functions.end()) known<Op>({}, "operation", name);
-    return own(builder, call(static_cast<MathFunction>(found - functions.begin()), args));
-  }
+  if (!op) return own(builder, call(known(math_function_named(name), "operation", name), args));
   if (is_unary(*op) && args.size() == 1) return own(builder, unary(*op, args[0]));
   if (is_binary(*op) && args.size() == 2) return own(builder, binary(*op, args[0], args[1]));
   ensure(args.size() == 3 && (op == Op::Select || op == Op::Fma), "wrong number of operands");
@@ -117,9 +110,8 @@ void bind_expr(nb::module_& module) {
                    })
       .def_prop_ro("constant", constant_of)
       .def_prop_ro("hint", [](Self self) { return estimate(self.expr); })
-      .def_prop_ro("is_uniform",
-                   [](Self self) { return !contains(self.expr, kHasRead | kHasLocal | kHasCheck); })
-      .def_prop_ro("is_pure", [](Self self) { return !contains(self.expr, kHasRead | kHasCheck); })
+      .def_prop_ro("is_uniform", [](Self self) { return is_uniform(self.expr); })
+      .def_prop_ro("is_pure", [](Self self) { return is_pure(self.expr); })
       .def("__neg__", [](Self self) { return OwnedExpr{self.pool, -self.expr}; })
       .def(
           "__eq__", [](Self self, Self other) { return self.expr == other.expr; },

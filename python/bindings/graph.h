@@ -18,6 +18,4 @@ struct OwnedExpr {
 Expr to_expr(const GraphBuilder& builder, nanobind::handle value, DType dtype = DType::Index);
 Exprs to_exprs(const GraphBuilder& builder, nanobind::handle values);
 
-void bind_graph(nanobind::module_& module);
-
 }  // namespace opsmith::python

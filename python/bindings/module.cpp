@@ -1,12 +1,7 @@
 #include <nanobind/nanobind.h>
 
-#include "calls/calls.h"
-#include "composite.h"
-#include "gradient.h"
-#include "graph.h"
+#include "bindings.h"
 #include "ir/error.h"
-#include "script.h"
-#include "shipping.h"
 
 namespace {
 

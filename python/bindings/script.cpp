@@ -1,9 +1,8 @@
-#include "script.h"
-
 #include <nanobind/stl/set.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
+#include "bindings.h"
 #include "graph.h"
 #include "graph/script_builder.h"
 

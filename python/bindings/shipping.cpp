@@ -1,5 +1,3 @@
-#include "shipping.h"
-
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
@@ -8,8 +6,10 @@
 
 #include <map>
 
+#include "bindings.h"
 #include "calls/runner.h"
 #include "codegen/digest.h"
+#include "codegen/target.h"
 #include "export/export.h"
 #include "graph.h"
 #include "graph/serialise.h"

@@ -14,12 +14,10 @@ using detail::Draft;
 using detail::Term;
 using DraftPointer = std::shared_ptr<Draft>;
 
-DType working(DType dtype) { return is_half(dtype) ? DType::F32 : dtype; }
-
 Tensor make(DraftPointer draft, DType dtype, Exprs shape, Expr value, StageId input = -1) {
   return Tensor(
       std::make_shared<const Term>(Term{std::nullopt, std::move(draft), dtype, std::move(shape),
-                                        cast(working(dtype), value), input}));
+                                        cast(working_type(dtype), value), input}));
 }
 
 DraftPointer draft_of(const std::vector<Tensor>& tensors, DraftPointer draft = nullptr) {
@@ -86,9 +84,9 @@ Expr value_in(Draft& draft, const Tensor& tensor, DType dtype, const Exprs& shap
   ExprPool& pool = draft.builder.pool();
   if (term.literal) {
     const auto* whole = std::get_if<std::int64_t>(&*term.literal);
-    if (whole == nullptr) return pool.real(working(dtype), std::get<double>(*term.literal));
+    if (whole == nullptr) return pool.real(working_type(dtype), std::get<double>(*term.literal));
     if (is_float(dtype) || wrap_to(dtype, *whole) == *whole)
-      return pool.integer(working(dtype), *whole);
+      return pool.integer(working_type(dtype), *whole);
     throw Error(Error::Kind::Value, fmt::format("{} does not fit {}", *whole, name_of(dtype)),
                 "convert the other operand with astype");
   }
@@ -97,7 +95,7 @@ Expr value_in(Draft& draft, const Tensor& tensor, DType dtype, const Exprs& shap
   for (std::size_t i = 0; i < indices.size(); ++i) {
     if (term.shape[i].is(1)) indices[i] = pool.index(0);
   }
-  return cast(working(dtype), read(term, indices));
+  return cast(working_type(dtype), read(term, indices));
 }
 
 /// A size, an index, or the body of a compute.
@@ -127,11 +125,6 @@ Exprs extents_from(const DraftPointer& draft, const std::vector<Tensor>& shape) 
 DType data_type(const Tensor& tensor) {
   const DType dtype = common_type({&tensor, 1});
   return dtype == DType::Index ? DType::I64 : dtype;
-}
-
-Combiner combiner_named(std::string_view name) {
-  if (name == "sum" || name == "product") return name == "sum" ? Combiner::Sum : Combiner::Product;
-  return name == "min" ? Combiner::Min : Combiner::Max;
 }
 
 /// The value in memory.
@@ -178,10 +171,7 @@ Tensor detail::elementwise(std::string_view operation, const std::vector<Tensor>
     return make(draft, is_comparison(*op) ? DType::Bool : dtype, shape,
                 is_unary(*op) ? unary(*op, values.at(0)) : binary(*op, values.at(0), values.at(1)));
   }
-  const auto found = std::ranges::find(math_functions(), operation, &MathInfo::name);
-  ensure(found != math_functions().end(), "no such operation");
-  return make(draft, dtype, shape,
-              call(static_cast<MathFunction>(found - math_functions().begin()), values));
+  return make(draft, dtype, shape, call(math_function_named(operation).value(), values));
 }
 
 Tensor detail::reduce_over(std::string_view combiner, const Tensor& term,
@@ -189,8 +179,9 @@ Tensor detail::reduce_over(std::string_view combiner, const Tensor& term,
   const DraftPointer draft = draft_of(axes, term.term().draft);
   Exprs variables;
   for (const Tensor& axis : axes) variables.push_back(single(draft, axis));
-  return make(draft, data_type(term), {},
-              draft->builder.reduction(combiner_named(combiner), single(draft, term), variables));
+  return make(
+      draft, data_type(term), {},
+      draft->builder.reduction(combiner_named(combiner).value(), single(draft, term), variables));
 }
 
 Tensor detail::reduce_along(std::string_view combiner, const Tensor& tensor, int axis, bool keep) {
@@ -211,7 +202,7 @@ Tensor detail::reduce_along(std::string_view combiner, const Tensor& tensor, int
   if (keep) indices.erase(indices.begin() + axis);
   indices.insert(indices.begin() + axis, over);
   return make(term.draft, data_type(tensor), shape,
-              builder.reduction(combiner_named(combiner), read(term, indices), {over}));
+              builder.reduction(combiner_named(combiner).value(), read(term, indices), {over}));
 }
 
 Tensor where(const Tensor& condition, const Tensor& if_true, const Tensor& if_false) {
@@ -243,7 +234,7 @@ Tensor Definition::scalar(std::string name, Element element) {
   const DType dtype = dtype_of(element);
   return make(
       draft_, dtype, {},
-      draft_->scalars.emplace_back(draft_->builder.scalar(std::move(name), working(dtype))));
+      draft_->scalars.emplace_back(draft_->builder.scalar(std::move(name), working_type(dtype))));
 }
 
 Tensor Definition::input(std::string name, Element element, const std::vector<Tensor>& shape) {

@@ -4,7 +4,7 @@
 #include <mutex>
 #include <optional>
 
-#include "compile.h"
+#include "execute/executable.h"
 #include "graph/builder.h"
 #include "ir/tape.h"
 #include "opsmith/opsmith.h"

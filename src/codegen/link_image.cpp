@@ -6,6 +6,7 @@
 
 #include "codegen/image.h"
 #include "ir/error.h"
+#include "schedule/machine.h"
 
 namespace opsmith {
 namespace {
@@ -18,7 +19,7 @@ class FlatLayout final : public llvm::RuntimeDyld::MemoryManager,
   std::uint8_t* allocateCodeSection(std::uintptr_t size, unsigned alignment, unsigned /*id*/,
                                     llvm::StringRef /*name*/) override {
     // Code starts on a cache line, so that its loops lie alike in every image.
-    const std::uint64_t offset = llvm::alignTo(size_, std::max(alignment, 64U));
+    const std::uint64_t offset = llvm::alignTo(size_, std::max<unsigned>(alignment, kLineBytes));
     size_ = offset + size;
     return sections_.emplace_back(Section{offset, std::vector<std::uint8_t>(size + 1)})
         .bytes.data();

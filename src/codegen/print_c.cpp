@@ -16,21 +16,6 @@ constexpr std::string_view kPrelude = R"(/* Build with -ffp-contract=off. */
 #include <stdint.h>
 #include <string.h>
 
-#ifndef OPSMITH_ABI_H
-#define OPSMITH_ABI_H
-typedef union opsmith_slot { int64_t integer; double real; void* pointer; } opsmith_slot;
-enum { OPSMITH_OK = 0, OPSMITH_BAD_INDEX = 1, OPSMITH_NO_MEMORY = 2 };
-typedef struct opsmith_fault { int64_t site, index, extent; } opsmith_fault;
-typedef int32_t (*opsmith_tasks)(void* closure, int64_t begin, int64_t end);
-typedef double (*opsmith_math_function)(double, double);
-typedef struct opsmith_runtime {
-  int32_t (*parallel_for)(opsmith_tasks tasks, void* closure, int64_t count);
-  void* (*allocate)(int64_t bytes);
-  void (*release)(void* memory);
-  const opsmith_math_function* math;
-} opsmith_runtime;
-#endif
-
 typedef int8_t i8; typedef int16_t i16; typedef int32_t i32; typedef int64_t i64;
 typedef uint8_t u8; typedef uint16_t u16; typedef uint32_t u32; typedef uint64_t u64;
 typedef float f32; typedef double f64;

@@ -9,8 +9,8 @@
 
 namespace opsmith {
 
-/// C99 that defines `entry_name(program)`, an opsmith_kernel, and declares the ABI unless
-/// opsmith/abi.h came before it. Build it with -ffp-contract=off.
+/// C99 that defines `entry_name(program)`, an opsmith_kernel, and must follow opsmith/abi.h.
+/// Build it with -ffp-contract=off.
 std::string print_c(const Program& program);
 
 /// The entry point of one launch. It takes, in this order, a 64-bit argument for each of its

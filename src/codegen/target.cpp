@@ -1,3 +1,5 @@
+#include "codegen/target.h"
+
 #include <fmt/format.h>
 #include <llvm/ADT/StringMap.h>
 #include <llvm/TargetParser/Host.h>
@@ -8,7 +10,6 @@
 #include <set>
 
 #include "ir/error.h"
-#include "schedule/machine.h"
 
 namespace opsmith {
 namespace {

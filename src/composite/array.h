@@ -28,8 +28,6 @@ struct Array {
 Exprs extents_of(ExprPool& pool, const Shape& shape);
 Exprs axes_for(ExprPool& pool, const Shape& shape);
 
-/// The type in which arithmetic on `dtype` is done.
-constexpr DType working_type(DType dtype) { return is_half(dtype) ? DType::F32 : dtype; }
 /// Rounded to `dtype`, and held in its working type.
 Expr rounded(DType dtype, Expr value);
 

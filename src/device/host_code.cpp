@@ -4,7 +4,6 @@
 #include <set>
 #include <utility>
 
-#include "graph/interpreter.h"
 #include "ir/build.h"
 #include "ir/tape.h"
 #include "ir/walk.h"
@@ -44,9 +43,7 @@ class HostCode::Translator {
   Values values(const Exprs& roots) {
     std::vector<std::function<void(Frame&)>> loads;
     const auto tape_of = [&](const Exprs& expressions) {
-      return Tape(Rewriter([&](Expr e) {
-        return parameters_.contains(e) ? parameters_.at(e) : Expr();
-      })(expressions));
+      return Tape(replacer(parameters_)(expressions));
     };
     for (Expr load : find_all(roots, Op::Load)) {
       buffers.insert(static_cast<int>(load->payload));

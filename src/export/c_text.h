@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "codegen/exported_function.h"
-#include "compilation.h"
+#include "compile/compilation.h"
 
 namespace opsmith {
 

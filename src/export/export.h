@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "codegen/exported_function.h"
-#include "compilation.h"
+#include "compile/compilation.h"
 
 namespace opsmith {
 

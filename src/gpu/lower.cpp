@@ -6,6 +6,7 @@
 
 #include "gpu/threads.h"
 #include "ir/print.h"
+#include "lower/lifetimes.h"
 #include "schedule/explain.h"
 #include "schedule/planner.h"
 
@@ -40,7 +41,7 @@ bool is_cheaper_than_a_launch(const Graph& graph, StageId id) {
 
 }  // namespace
 
-Schedule plan_schedule(const Graph& graph, const Gpu& /*gpu*/) {
+Schedule plan_gpu_schedule(const Graph& graph) {
   std::vector<StageId> stored = choose_stored(graph);
   std::erase_if(stored, [&](StageId id) { return is_cheaper_than_a_launch(graph, id); });
   return {stored};
@@ -61,8 +62,7 @@ std::string lower(const Graph& graph, const Schedule& schedule, const Gpu& gpu,
   context.shape.threads = block_threads(gpu, schedule.gpu);
   builder.program.is_brief = false;
 
-  std::vector<bool> done(spread.size());
-  std::vector<StageId> in_arena;
+  Lifetimes lifetimes(dependences, context.placements, builder.arena);
   for (const gpu::Group& group : gpu::form_groups(spread, sizes, layouts)) {
     const std::vector<StageId> stages = group.stages();
     std::string members;
@@ -74,22 +74,15 @@ std::string lower(const Graph& graph, const Schedule& schedule, const Gpu& gpu,
           to_string(stage.shape()), counted(stage.operations, "operation", "operations fused"),
           stage.is_output() ? "a result" : (escapes ? "stored whole" : "kept in registers"),
           source_lines(spread, {&id, 1}));
-      done[id] = true;
       if (stage.is_output() || !escapes) continue;
       context.placements[id] =
           place_dense(builder.arena, spread.label(id), stage,
                       {stage.shape().begin(), stage.shape().end()}, layouts.storage_order(stage));
-      in_arena.push_back(id);
     }
     context.origin = source_lines(spread, stages);
     lower_group(context, group);
     context.explanation += members;
-    std::erase_if(in_arena, [&](StageId id) {
-      const bool is_spent = std::ranges::all_of(dependences.readers(id),
-                                                [&](StageId reader) { return done[reader]; });
-      if (is_spent) builder.arena.release(context.placements[id].buffer);
-      return is_spent;
-    });
+    lifetimes.finish(stages);
   }
   return context.explanation;
 }

@@ -10,7 +10,7 @@
 
 namespace opsmith {
 
-Schedule plan_schedule(const Graph& graph, const Gpu& gpu);
+Schedule plan_gpu_schedule(const Graph& graph);
 
 /// The usual number of threads in a block.
 int block_threads(const Gpu& gpu, const GpuShape& shape);

@@ -5,8 +5,8 @@
 
 #include "gpu/threads.h"
 #include "ir/polynomial.h"
+#include "ir/print.h"
 #include "ir/tape.h"
-#include "schedule/explain.h"
 
 namespace opsmith::gpu {
 namespace {
@@ -80,7 +80,7 @@ class PointLowering {
     Exprs loads = find_all(values_, Op::Load);
     std::int64_t room = context_.gpu.shared_bytes;
     std::erase_if(loads, [&](Expr load) {
-      if (!load.arg(0).is(1) || contains(load.arg(1), kHasRead | kHasCheck)) return true;
+      if (!load.arg(0).is(1) || !is_pure(load.arg(1))) return true;
       const auto near = as_affine(load.arg(1), across);
       const auto far = as_affine(load.arg(1), along);
       return !near || !far || !near->step.is(size_of(load.dtype())) ||
@@ -126,7 +126,7 @@ class PointLowering {
           staged[source] = load(source.dtype(), buffer, offset, always);
         }
         std::vector<Store> formulas = is_loading ? copies : stores_;
-        Rewriter restage([&](Expr e) { return staged.contains(e) ? staged.at(e) : Expr(); });
+        Rewriter restage = replacer(staged);
         for (Store& s : formulas) s.value = is_loading ? s.value : restage(s.value);
         step.when(
             lt(point[across], pool_.info(across).end) & lt(point[along], pool_.info(along).end),

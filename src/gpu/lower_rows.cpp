@@ -8,7 +8,7 @@
 #include <cmath>
 
 #include "gpu/threads.h"
-#include "schedule/explain.h"
+#include "ir/print.h"
 
 namespace opsmith::gpu {
 namespace {

@@ -21,10 +21,7 @@ void lower_scan(Context& context, const Group& group) {
   const int team = is_shared ? context.gpu.subgroup : 1;
   std::erase(order, stage.scan_axis);
   const Space rows(pool, pick(variables, order));
-  // Adding to negative zero changes no value, not even its sign.
-  const Expr start = stage.combiner == Combiner::Sum && is_float(stage.dtype)
-                         ? pool.real(stage.dtype, -0.0)
-                         : identity(pool, stage.combiner, stage.dtype);
+  const Expr start = scan_start(pool, stage.combiner, stage.dtype);
 
   const auto scan_row = [&](Expr block, Expr number, Thread& thread) {
     const Expr lane = number % team;

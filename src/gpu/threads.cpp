@@ -125,7 +125,7 @@ Exprs Thread::values(const Exprs& roots) {
   };
   Rewriter lower(
       [&](Expr e) {
-        if (!contains(e, kHasRead | kHasCheck)) return e;
+        if (is_pure(e)) return e;
         return known_.contains(e) ? known_.at(e) : Expr();
       },
       [&](Expr e, Exprs args) {
@@ -179,9 +179,7 @@ int Thread::new_register(Expr start) const {
 
 Expr Thread::get(int reg) const { return bind(load_register(program_, reg, pool_)); }
 
-void Thread::set(int reg, Expr value) const {
-  block_.emplace_back(Store{reg, value.pool().index(0), value, value.pool().boolean(true)});
-}
+void Thread::set(int reg, Expr value) const { block_.emplace_back(store_register(reg, value)); }
 
 Expr Thread::shuffle(Expr value, Expr lane) const {
   const Expr result = value.pool().variable(value.type(), {fmt::format("s{}", value->id)});

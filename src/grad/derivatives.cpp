@@ -126,7 +126,7 @@ Adjoint share_of(Expr node, std::size_t operand, Expr y, const Adjoint& adjoint)
     case Op::Require: return adjoint;
     case Op::Sub: return {operand == 0 ? g : -g, zeros};
     case Op::Neg: return {-g, zeros};
-    case Op::Cast: return {cast(adjoint_type(x.dtype()), g), zeros};
+    case Op::Cast: return {cast(working_type(x.dtype()), g), zeros};
     case Op::Abs: return {select(eq(x, 0), zero, g * sign_bit(x)), zeros};
     case Op::CopySign: return {g * (sign_bit(x) * sign_bit(node.arg(1))), zeros};
     case Op::Select:

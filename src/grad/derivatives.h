@@ -30,8 +30,6 @@ struct ReadAdjoint {
   Adjoint adjoint;
 };
 
-constexpr DType adjoint_type(DType dtype) { return is_half(dtype) ? DType::F32 : dtype; }
-
 /// The nodes of `root` that vary smoothly with the `active` stages. Integers that hold the bits of
 /// such a value count too, so that a gradient cannot be lost among them unnoticed.
 ExprSet varying_nodes(Expr root, const std::vector<bool>& active);

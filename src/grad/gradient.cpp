@@ -137,7 +137,7 @@ class ReversePass {
     }
     const Adjoint adjoint{element_of(builder_.map(shape_of(id), adjoints_[id].value)),
                           adjoints_[id].zeros};
-    if (std::ranges::any_of(graph_[id].shape(), [](Expr extent) { return extent.is(0); })) return;
+    if (graph_[id].is_empty()) return;
     for (const Term& term : terms_of(builder_, id, adjoint)) {
       if (std::ranges::any_of(extents_of(term.domain), [](Expr e) { return e.is(0); })) continue;
       const std::vector<ReadAdjoint> reads =
@@ -164,9 +164,7 @@ class ReversePass {
     const Stage whole = graph_[stage_of(read)];
     const Exprs shape = shape_of(source);
     const Exprs axes = axes_of(shape);
-    const auto is_shifted = [](Expr index, Expr axis) {
-      return !contains(index - axis, kHasLocal | kHasRead | kHasCheck);
-    };
+    const auto is_shifted = [](Expr index, Expr axis) { return is_uniform(index - axis); };
     if (whole.kind != StageKind::Reduce || stage_of(read) < end() || !read.arg(0).is(1) ||
         !std::ranges::equal(indices_of(read), axes, is_shifted))
       return read;

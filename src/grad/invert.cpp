@@ -13,7 +13,6 @@
 namespace opsmith {
 namespace {
 
-bool is_size(Expr e) { return !contains(e, kHasLocal | kHasRead | kHasCheck); }
 bool is_at_least(Expr a, Expr b) { return is_nonnegative(Polynomial(a) - Polynomial(b)); }
 bool is_at_least(Expr a, int b) { return is_at_least(a, like(a, b)); }
 
@@ -101,8 +100,9 @@ class Solver {
   Expr without_division(Expr node, Exprs args) {
     const bool divides =
         (node.op() == Op::FloorDiv || node.op() == Op::Mod) && node.dtype() == DType::Index;
-    const std::optional<Bounds> bounds =
-        divides && is_size(args[1]) && is_at_least(args[1], 1) ? bounds_of(args[0]) : std::nullopt;
+    const std::optional<Bounds> bounds = divides && is_uniform(args[1]) && is_at_least(args[1], 1)
+                                             ? bounds_of(args[0])
+                                             : std::nullopt;
     if (!bounds) return rebuild(node, std::move(args));
     auto& [quotient, remainder] = divisions_[{args[0], args[1]}];
     if (!quotient) {
@@ -118,7 +118,7 @@ class Solver {
     std::vector<Digit> digits;
     for (Expr variable : used_in(equation, inverse_.free)) {
       const std::optional<Affine> affine = as_affine(equation, variable);
-      if (!affine || !is_size(affine->step)) return std::nullopt;
+      if (!affine || !is_uniform(affine->step)) return std::nullopt;
       const bool is_reversed = !is_at_least(affine->step, 0);
       const Expr weight = is_reversed ? -affine->step : affine->step;
       if (!is_at_least(weight, 0)) return std::nullopt;
@@ -210,7 +210,7 @@ class Solver {
 
 std::optional<Bounds> atom_bounds(Expr atom) {
   constexpr std::int64_t kWidest = std::int64_t{1} << 31;
-  if (is_size(atom)) return Bounds{atom, atom};
+  if (is_uniform(atom)) return Bounds{atom, atom};
   if (atom.op() == Op::Var) return Bounds{like(atom, 0), extent_of(atom) - 1};
   // Any wider is the range of a symbolic size, which says nothing of use.
   if (!atom->range.within(-kWidest, kWidest)) return std::nullopt;

@@ -13,9 +13,20 @@
 
 namespace opsmith {
 
+namespace {
+
+constexpr std::array<std::string_view, 5> kCombinerNames{"sum", "product", "min", "max", "replace"};
+
+}  // namespace
+
 std::string_view name_of(Combiner combiner) {
-  constexpr std::array<std::string_view, 5> kNames{"sum", "product", "min", "max", "replace"};
-  return kNames.at(static_cast<std::size_t>(combiner));
+  return kCombinerNames.at(static_cast<std::size_t>(combiner));
+}
+
+std::optional<Combiner> combiner_named(std::string_view name) {
+  const auto* found = std::ranges::find(kCombinerNames, name);
+  if (found == kCombinerNames.end()) return std::nullopt;
+  return static_cast<Combiner>(found - kCombinerNames.begin());
 }
 
 Expr combine(Combiner combiner, Expr total, Expr term) {
@@ -44,6 +55,11 @@ Expr identity(ExprPool& pool, Combiner combiner, DType dtype) {
   return pool.integer(dtype, highest ? ~lowest : lowest);
 }
 
+Expr scan_start(ExprPool& pool, Combiner combiner, DType dtype) {
+  const bool sums_floats = combiner == Combiner::Sum && is_float(dtype);
+  return sums_floats ? pool.real(dtype, -0.0) : identity(pool, combiner, dtype);
+}
+
 Exprs axes_of(std::span<const Expr> extents) {
   Exprs axes;
   for (Expr extent : extents) {
@@ -53,6 +69,10 @@ Exprs axes_of(std::span<const Expr> extents) {
 }
 
 Exprs Stage::axes() const { return axes_of(extents); }
+
+bool Stage::is_empty() const {
+  return std::ranges::any_of(shape(), [](Expr extent) { return extent.is(0); });
+}
 
 Exprs Stage::expressions() const {
   if (kind == StageKind::Input) return {};
@@ -157,65 +177,22 @@ void replace_reads(Stage& stage, const std::function<Expr(Expr)>& replace) {
   stage.set_expressions(rewrite(stage.expressions()));
 }
 
-namespace {
-
-std::string variables_text(std::span<const Expr> axes) {
-  std::vector<std::string> names;
-  for (Expr axis : axes) names.push_back(to_string(axis));
-  return fmt::format("{}", fmt::join(names, ", "));
+void renumber_reads(Stage& stage, const Graph& graph,
+                    const std::function<StageId(StageId)>& number) {
+  replace_reads(stage, [&](Expr read) {
+    return graph.read(number(stage_of(read)), indices_of(read), read.arg(0));
+  });
 }
 
-std::string definition_text(const Stage& stage, const std::string& name,
-                            const std::vector<std::string>& parts) {
-  const Exprs axes = stage.axes();
-  const std::string element =
-      fmt::format("{}[{}]", name, variables_text(std::span(axes).first(stage.rank)));
-  const std::string domain =
-      fmt::format("over {} in {}", variables_text(std::span(axes).subspan(stage.rank)),
-                  to_string(std::span(stage.extents).subspan(stage.rank)));
-  const std::string_view combiner = name_of(stage.combiner);
-  switch (stage.kind) {
-    case StageKind::Reduce:
-      return fmt::format("{} = {}({}) {}", element, combiner, parts[0], domain);
-    case StageKind::Scan:
-      return fmt::format("{} = running {}({}) along axis {}", element, combiner, parts[0],
-                         stage.scan_axis);
-    case StageKind::Scatter:
-      return fmt::format("{} = {}\n  {} {} into {}[{}] {}{}", element, parts[1], combiner, parts[0],
-                         name, fmt::join(parts.begin() + 3, parts.end(), ", "), domain,
-                         stage.condition.is(1) ? "" : " if " + parts[2]);
-    default: return fmt::format("{} = {}", element, parts[0]);
-  }
-}
-
-}  // namespace
-
-std::string to_string(const Graph& graph) {
-  std::string text = fmt::format("kernel {}\n", as_identifier(graph.name));
-  ExprPrinter printer([&](int id) { return graph.label(id); });
-  const std::vector<bool> live = graph.live_stages();
-  for (StageId id = 0; id < graph.size(); ++id) {
-    const Stage& stage = graph[id];
-    if (!live[id] && stage.kind != StageKind::Input) continue;
-    text +=
-        fmt::format("{}: {}{}", graph.label(id), name_of(stage.dtype), to_string(stage.shape()));
-    if (stage.slot >= 0) {
-      text += fmt::format(" in argument {}, byte strides {}", stage.slot, to_string(stage.strides));
-      if (stage.panel > 0) text += fmt::format(", in panels of {}", stage.panel);
-    }
-    text += '\n';
-    std::vector<std::string> lines;
-    if (const auto parts = printer.print(stage.expressions(), lines); !parts.empty()) {
-      lines.push_back(definition_text(stage, graph.label(id), parts));
-      text += fmt::format("  {}\n", fmt::join(lines, "\n  "));
-    }
-    if (stage.kind != StageKind::Variable) continue;
-    const Script& script = *graph.scripts[stage.script];
-    if (id == script.arrays.back())
-      text +=
-          fmt::format("script {}:\n{}", as_identifier(script.name), to_string(graph, script.steps));
-  }
-  return text;
+Error index_error(const CheckSite& site, std::int64_t index, std::int64_t extent) {
+  if (!site.cause.empty()) return {site.kind, site.cause, site.remedy, site.location};
+  const std::int64_t lowest = site.wraps ? -extent : 0;
+  return {Error::Kind::Index,
+          fmt::format("index {} is out of bounds for axis {} with size {}",
+                      index < 0 ? index + lowest : index, site.axis, extent),
+          fmt::format("keep the index from {} to {}: clip it, or guard the read with where()",
+                      lowest, extent - 1),
+          site.location};
 }
 
 }  // namespace opsmith

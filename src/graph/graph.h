@@ -27,9 +27,12 @@ enum class StageKind : std::uint8_t {
 enum class Combiner : std::uint8_t { Sum, Product, Min, Max, Replace };
 
 std::string_view name_of(Combiner combiner);
+std::optional<Combiner> combiner_named(std::string_view name);
 Expr combine(Combiner combiner, Expr total, Expr term);
 /// The result of combining no terms.
 Expr identity(ExprPool& pool, Combiner combiner, DType dtype);
+/// The same, except that a float sum starts from negative zero, which changes not even a sign.
+Expr scan_start(ExprPool& pool, Combiner combiner, DType dtype);
 
 struct Stage {
   StageKind kind = StageKind::Map;
@@ -71,6 +74,8 @@ struct Stage {
   [[nodiscard]] Exprs expressions() const;
   void set_expressions(std::span<const Expr> expressions);
   [[nodiscard]] bool is_output() const { return slot >= 0 && kind != StageKind::Input; }
+  /// Whether it is known to have no elements.
+  [[nodiscard]] bool is_empty() const;
 };
 
 /// The origin of a Check, for its error message.
@@ -83,6 +88,9 @@ struct CheckSite {
   std::string remedy{};
   Error::Kind kind = Error::Kind::Value;
 };
+
+/// The error for an index that failed the check at `site`.
+Error index_error(const CheckSite& site, std::int64_t index, std::int64_t extent);
 
 struct Script;
 
@@ -132,6 +140,10 @@ Exprs reads_of(const Stage& stage);
 
 /// Replaces each Read in the stage by `replace(read)`, whose own operands are already replaced.
 void replace_reads(Stage& stage, const std::function<Expr(Expr)>& replace);
+
+/// Has the stage read stage `number(id)` of `graph` in place of each `id`.
+void renumber_reads(Stage& stage, const Graph& graph,
+                    const std::function<StageId(StageId)>& number);
 
 /// The live stages as text.
 std::string to_string(const Graph& graph);

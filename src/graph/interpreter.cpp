@@ -360,15 +360,4 @@ void interpret(const Graph& graph, const opsmith_slot* arguments, Precision prec
   Interpreter(graph, arguments, precision, seed).run();
 }
 
-Error index_error(const CheckSite& site, std::int64_t index, std::int64_t extent) {
-  if (!site.cause.empty()) return {site.kind, site.cause, site.remedy, site.location};
-  const std::int64_t lowest = site.wraps ? -extent : 0;
-  return {Error::Kind::Index,
-          fmt::format("index {} is out of bounds for axis {} with size {}",
-                      index < 0 ? index + lowest : index, site.axis, extent),
-          fmt::format("keep the index from {} to {}: clip it, or guard the read with where()",
-                      lowest, extent - 1),
-          site.location};
-}
-
 }  // namespace opsmith

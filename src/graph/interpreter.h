@@ -19,7 +19,4 @@ enum class Precision : std::uint8_t {
 void interpret(const Graph& graph, const opsmith_slot* arguments,
                Precision precision = Precision::Declared, std::uint64_t seed = 0);
 
-/// The error for an index that failed the check at `site`.
-Error index_error(const CheckSite& site, std::int64_t index, std::int64_t extent);
-
 }  // namespace opsmith

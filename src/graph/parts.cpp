@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "graph/builder.h"
+#include "graph/passes.h"
 #include "graph/script.h"
 
 namespace opsmith {
@@ -23,11 +24,7 @@ class Splitter {
     find_phases();
     // An argument keeps its old elements until the last phase.
     for (StageId id = graph_.size() - 1; id >= 0; --id) {
-      if (!graph_.updated_input(id) || phase_[id] == last_phase()) continue;
-      Stage copy = copy_of(id);
-      std::swap(copy.slot, graph_[id].slot);
-      std::swap(copy.strides, graph_[id].strides);
-      graph_.append(std::move(copy));
+      if (graph_.updated_input(id) && phase_[id] != last_phase()) stage_result(graph_, id);
     }
     find_phases();
   }
@@ -83,15 +80,6 @@ class Splitter {
     return stage.kind == StageKind::Map && stage.slot < 0 && !contains(stage.value, kHasRead);
   }
 
-  [[nodiscard]] Stage copy_of(StageId id) const {
-    const Stage& source = graph_[id];
-    const Exprs shape(source.shape().begin(), source.shape().end());
-    Stage copy{StageKind::Map, source.dtype, shape, source.rank, graph_.read(id, axes_of(shape))};
-    copy.location = source.location;
-    copy.operations = 0;
-    return copy;
-  }
-
   void give_slot(StageId id) {
     Stage& stage = graph_[id];
     if (stage.slot >= 0) return;
@@ -108,7 +96,7 @@ class Splitter {
   [[nodiscard]] bool can_work_in(StageId output, StageId array) const {
     const Stage& stage = graph_[output];
     if (!stage.is_output() || stage.kind != StageKind::Map || !readers_[output].empty() ||
-        stage.value != copy_of(array).value ||
+        stage.value != copy_of(graph_, array).value ||
         !std::ranges::equal(stage.shape(), graph_[array].shape()))
       return false;
     const std::optional<StageId> input = graph_.updated_input(output);
@@ -138,7 +126,7 @@ class Splitter {
     if (source < 0) return;
     std::erase(readers_[source], id);
     if (graph_[source].slot == graph_[id].slot) return;
-    const StageId start = graph_.append(copy_of(source));
+    const StageId start = graph_.append(copy_of(graph_, source));
     share_slot(start, id);
     phase_.push_back(phase_[id] - 1);
     readers_.emplace_back();
@@ -179,9 +167,7 @@ class Splitter {
     }
     for (const StageId id : computed) {
       Stage stage = graph_[id];
-      replace_reads(stage, [&](Expr read) {
-        return part.read(numbers.at(stage_of(read)), indices_of(read), read.arg(0));
-      });
+      renumber_reads(stage, part, [&](StageId source) { return numbers.at(source); });
       numbers[id] = part.append(std::move(stage));
     }
     return part;

@@ -20,6 +20,12 @@ Graph pack_integer_products(Graph graph, DotKind best);
 /// The stage already reads from there.
 Graph expand_stages(Graph graph, const std::function<Stage(Graph&, const Stage&)>& expand);
 
+/// A Map that only copies a stage, and stands for none of the user's operations.
+Stage copy_of(const Graph& graph, StageId id);
+
+/// Gives a result's place to a new last stage, which copies it there.
+void stage_result(Graph& graph, StageId id);
+
 /// Substitutes every Map that is neither in `stored` nor an output into its readers. Drops dead
 /// stages and renumbers the rest.
 Graph inline_stages(const Graph& graph, std::span<const StageId> stored);

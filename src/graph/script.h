@@ -112,13 +112,6 @@ bool exits_early(std::span<const Step> steps);
 Steps substituted(const Steps& steps, const ExprMap& variables,
                   const std::map<StageId, StageId>& arrays = {});
 
-/// An assignment that combines a term, which does not use the element, into that element.
-struct Accumulation {
-  Combiner combiner;
-  Expr term;
-};
-std::optional<Accumulation> as_accumulation(const Graph& graph, const Assign& assign);
-
 /// Whether neighbours along an axis are neighbours in memory.
 bool is_dense_along(const Stage& array, int axis);
 
@@ -131,7 +124,5 @@ double estimate_work(std::span<const Step> steps);
 std::optional<std::int64_t> estimate_value(Expr e);
 /// About how many trips a loop makes.
 double estimate_trips(const For& loop);
-
-std::string to_string(const Graph& graph, const Steps& steps);
 
 }  // namespace opsmith

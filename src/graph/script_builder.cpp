@@ -11,8 +11,6 @@
 namespace opsmith {
 namespace {
 
-bool is_pure(Expr e) { return !contains(e, kHasRead | kHasCheck); }
-
 bool has_exit(const Steps& steps, int label) {
   bool found = false;
   for_each_step(steps, [&](const Step& step) {

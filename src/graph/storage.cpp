@@ -22,15 +22,6 @@ Stage map_like(const Stage& origin, const Exprs& shape, Expr value) {
   return stage;
 }
 
-/// Gives a result's place to a new last stage, which copies it there.
-void stage_result(Graph& graph, StageId id) {
-  const Exprs shape(graph[id].shape().begin(), graph[id].shape().end());
-  Stage copy = map_like(graph[id], shape, graph.read(id, axes_of(shape)));
-  std::swap(copy.slot, graph[id].slot);
-  std::swap(copy.strides, graph[id].strides);
-  graph.append(std::move(copy));
-}
-
 Graph remove_dead_stages(const Graph& graph) {
   const std::vector<bool> live = graph.live_stages();
   Graph result = without_stages(graph);
@@ -38,9 +29,7 @@ Graph remove_dead_stages(const Graph& graph) {
   for (StageId id = 0; id < graph.size(); ++id) {
     Stage stage = graph[id];
     if (!live[id] && stage.kind != StageKind::Input) continue;
-    replace_reads(stage, [&](Expr read) {
-      return result.read(renumbered[stage_of(read)], indices_of(read), read.arg(0));
-    });
+    renumber_reads(stage, result, [&](StageId source) { return renumbered[source]; });
     renumbered[id] = result.append(std::move(stage));
   }
   return result;
@@ -135,12 +124,22 @@ Graph absorb_producers(Graph graph) {
 Graph expand_stages(Graph graph, const std::function<Stage(Graph&, const Stage&)>& expand) {
   std::vector<StageId> renumbered;
   for (Stage& stage : std::exchange(graph.stages, {})) {
-    replace_reads(stage, [&](Expr read) {
-      return graph.read(renumbered[stage_of(read)], indices_of(read), read.arg(0));
-    });
+    renumber_reads(stage, graph, [&](StageId source) { return renumbered[source]; });
     renumbered.push_back(graph.append(expand(graph, stage)));
   }
   return graph;
+}
+
+Stage copy_of(const Graph& graph, StageId id) {
+  const Exprs shape(graph[id].shape().begin(), graph[id].shape().end());
+  return map_like(graph[id], shape, graph.read(id, axes_of(shape)));
+}
+
+void stage_result(Graph& graph, StageId id) {
+  Stage copy = copy_of(graph, id);
+  std::swap(copy.slot, graph[id].slot);
+  std::swap(copy.strides, graph[id].strides);
+  graph.append(std::move(copy));
 }
 
 Graph inline_stages(const Graph& graph, std::span<const StageId> stored) {

@@ -153,6 +153,12 @@ inline std::optional<std::int64_t> Expr::as_int() const {
 
 inline bool contains(Expr e, int contents) { return (e->contents & contents) != 0; }
 
+/// Whether it neither reads memory nor can fail, and so may be evaluated anywhere.
+inline bool is_pure(Expr e) { return !contains(e, kHasRead | kHasCheck); }
+
+/// Whether it follows from the kernel's parameters alone, as a size does.
+inline bool is_uniform(Expr e) { return is_pure(e) && !contains(e, kHasLocal); }
+
 /// The arithmetic that `e` applies to its operands.
 Operation operation_of(Expr e);
 

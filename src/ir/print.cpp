@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cctype>
 
 #include "ir/walk.h"
@@ -117,6 +118,17 @@ std::vector<std::string> ExprPrinter::print(std::span<const Expr> roots,
   return results;
 }
 
+void LinePrinter::line(const std::string& words) {
+  text_ += std::string(2 * depth_, ' ') + words + '\n';
+}
+
+std::vector<std::string> LinePrinter::texts(const Exprs& expressions) {
+  std::vector<std::string> definitions;
+  std::vector<std::string> results = printer_.print(expressions, definitions);
+  for (const std::string& definition : definitions) line(definition);
+  return results;
+}
+
 std::string to_string(Type type) {
   if (type.lanes == 1) return std::string(name_of(type.dtype));
   return fmt::format("{}x{}", name_of(type.dtype), type.lanes);
@@ -143,6 +155,15 @@ std::string as_identifier(std::string_view name) {
     result += plain ? c : '_';
   }
   return result.empty() || std::isdigit(result[0]) != 0 ? "_" + result : result;
+}
+
+std::string on_one_line(std::string text) {
+  std::ranges::replace_if(text, [](unsigned char c) { return c < ' '; }, '?');
+  return text;
+}
+
+std::string counted(std::size_t count, std::string_view one, std::string_view several) {
+  return fmt::format("{} {}", count, count == 1 ? one : several);
 }
 
 }  // namespace opsmith

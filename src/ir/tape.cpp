@@ -10,7 +10,7 @@ Tape::Tape(std::span<const Expr> roots) {
   for (Expr e : post_order(roots)) {
     Step step{operation_of(e)};
     if (e.op() == Op::Var) step.operation.payload = e.pool().info(e).slot;
-    ensure(!contains(e, kHasRead | kHasLocal | kHasCheck), "a tape depends on parameters alone");
+    ensure(is_uniform(e), "a tape depends on parameters alone");
     for (std::size_t i = 0; i < e->args.size(); ++i) step.operands.at(i) = position.at(e.arg(i));
     position.emplace(e, steps_.size());
     steps_.push_back(step);

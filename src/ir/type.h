@@ -32,6 +32,9 @@ constexpr bool is_signed(DType t) {
 }
 constexpr bool is_integer(DType t) { return is_signed(t) || is_unsigned(t); }
 
+/// The type in which arithmetic on `dtype` is done.
+constexpr DType working_type(DType dtype) { return is_half(dtype) ? DType::F32 : dtype; }
+
 /// Bytes in memory.
 int size_of(DType dtype);
 inline int bits_of(DType dtype) { return 8 * size_of(dtype); }

@@ -99,6 +99,13 @@ Rewriter rewriter_of(int contents, Rewriter::Leave leave) {
                   std::move(leave));
 }
 
+Rewriter replacer(const ExprMap& replacements) {
+  return Rewriter([&replacements](Expr e) {
+    const auto found = replacements.find(e);
+    return found == replacements.end() ? Expr() : found->second;
+  });
+}
+
 Rewriter substituter(ExprMap replacements) {
   std::uint64_t mask = 0;
   for (const auto& [variable, value] : replacements) mask |= variable->variable_mask;

@@ -42,6 +42,9 @@ class Rewriter {
 /// Rewrites only the nodes that have any of `contents`.
 Rewriter rewriter_of(int contents, Rewriter::Leave leave);
 
+/// Replaces any nodes, whole. `replacements` must outlive it.
+Rewriter replacer(const ExprMap& replacements);
+
 /// Replaces variables, all at once.
 Rewriter substituter(ExprMap replacements);
 Expr substitute(Expr e, ExprMap replacements);

@@ -39,45 +39,6 @@ std::ptrdiff_t node_count(const Effects& effects) {
   return std::ssize(post_order(expressions_of(effects)));
 }
 
-/// One term for several trips of a reduction, which leaves a single total to carry.
-Expr merge_terms(const Effect& effect, std::span<const Expr> terms) {
-  if (terms.size() == 1) return terms[0];
-  if (effect.fuses_product && terms.back().op() == Op::Mul) {
-    return fma(terms.back().arg(0), terms.back().arg(1),
-               merge_terms(effect, terms.first(terms.size() - 1)));
-  }
-  const std::size_t half = terms.size() / 2;
-  return combine(effect.combiner, merge_terms(effect, terms.first(half)),
-                 merge_terms(effect, terms.subspan(half)));
-}
-
-/// The effects of several trips of a loop, as those of one: trip by trip if `by_trip`, else effect
-/// by effect.
-Effects interleave(const Effects& effects, Expr variable, const Exprs& positions, bool by_trip) {
-  std::vector<Rewriter> trips;
-  for (Expr position : positions) trips.push_back(substituter({{variable, position}}));
-  std::vector<Effects> runs(by_trip ? trips.size() : 1);
-  for (const Effect& effect : effects) {
-    const bool shares_total =
-        effect.kind == Effect::Kind::Reduce && !depends_on(effect.offset, variable);
-    Exprs terms;
-    for (std::size_t trip = 0; trip < trips.size(); ++trip) {
-      Effect copy = effect;
-      for (Expr* e : {&copy.condition, &copy.offset, &copy.value}) *e = trips[trip](*e);
-      terms.push_back(copy.value);
-      if (!shares_total) runs[by_trip ? trip : 0].push_back(copy);
-      if (effect.kind == Effect::Kind::Lookahead) break;
-    }
-    if (!shares_total) continue;
-    Effect& merged = runs.back().emplace_back(effect);
-    merged.value = merge_terms(effect, terms);
-    merged.fuses_product &= terms.size() == 1;
-  }
-  for (const Effects& run : std::span(runs).subspan(1))
-    runs[0].insert(runs[0].end(), run.begin(), run.end());
-  return std::move(runs[0]);
-}
-
 class NestEmitter {
  public:
   NestEmitter(const LoopNest& nest, const Machine& machine, Program& program)
@@ -133,6 +94,20 @@ class NestEmitter {
     Effects effects;
   };
 
+  /// One of the equal lengths that a loop is cut into, as a loop of its own. The last may be short.
+  struct Strip {
+    Effects effects;
+    Expr variable;
+    Expr count;
+  };
+
+  Strip make_strip(const Effects& effects, Expr variable, Expr count, Expr number,
+                   std::int64_t length) {
+    const Expr rest = min(count - number * length, length);
+    const Expr inner = pool_.ranged(pool_.info(variable).name, pool_.index(0), rest);
+    return {rewritten(effects, substituter({{variable, number * length + inner}})), inner, rest};
+  }
+
   [[nodiscard]] bool is_in_register(const Effect& effect) const {
     return program_.buffers[effect.buffer].kind == Buffer::Kind::Register;
   }
@@ -157,8 +132,7 @@ class NestEmitter {
     const int buffer = program_.add({.kind = Buffer::Kind::Register,
                                      .name = fmt::format("total{}", program_.buffers.size()),
                                      .type = {effect.value.dtype(), lanes}});
-    place.block->emplace_back(
-        Store{buffer, pool_.index(0), broadcast(start, lanes), pool_.boolean(true)});
+    place.block->emplace_back(store_register(buffer, broadcast(start, lanes)));
     return buffer;
   }
 
@@ -171,11 +145,7 @@ class NestEmitter {
       if (!needs_register(effect)) continue;
       const DType dtype = effect.value.dtype();
       if (effect.kind == Effect::Kind::Scan) {
-        // Adding to negative zero changes no value, not even its sign.
-        const bool sums_floats = effect.combiner == Combiner::Sum && is_float(dtype);
-        const Expr start =
-            sums_floats ? pool_.real(dtype, -0.0) : identity(pool_, effect.combiner, dtype);
-        effect.carry = open_register(effect, start, place);
+        effect.carry = open_register(effect, scan_start(pool_, effect.combiner, dtype), place);
         continue;
       }
       const int total = open_register(effect, identity(pool_, effect.combiner, dtype), place);
@@ -225,13 +195,11 @@ class NestEmitter {
       settled[condition] = pool_.boolean(true);
     }
     place.block = enter_if(holds, *place.block);
-    inner(rewritten(std::move(effects),
-                    Rewriter([&](Expr e) { return settled.contains(e) ? settled.at(e) : Expr(); })),
-          place);
+    inner(rewritten(std::move(effects), replacer(settled)), place);
   }
 
   static Block* enter_if(Expr condition, Block& block) {
-    return condition.is(1) ? &block : &std::get<If>(block.emplace_back(If{condition, {}})).body;
+    return condition.is(1) ? &block : &append_and_enter(block, If{condition, {}});
   }
 
   /// Splitting leaves parts of lines, which cannot bypass the cache. A short body that streams has
@@ -248,13 +216,12 @@ class NestEmitter {
   /// The iterations before a streamed result reaches the start of a line, if its buffer starts one.
   [[nodiscard]] Expr steps_to_line(const Effects& effects, Expr variable,
                                    const Level& level) const {
-    constexpr std::int64_t kLine = 64;
     const auto streamed = std::ranges::find_if(effects, &Effect::streams);
     if (streamed == effects.end() || level.lanes == 1 || &level != &levels_.back())
       return pool_.index(0);
     const int size = size_of(streamed->value.dtype());
     const std::optional<Affine> affine = as_affine(streamed->offset, variable);
-    return affine && affine->step.is(size) ? floor_div(-affine->base % kLine, size)
+    return affine && affine->step.is(size) ? floor_div(-affine->base % kLineBytes, size)
                                            : pool_.index(0);
   }
 
@@ -314,12 +281,11 @@ class NestEmitter {
       return emit_stretches(effects, variable, count, place);
     }
     repeat(ceil_div(count, length), *place.block, [&](Expr block, Block& body) {
-      const Expr rest = min(count - block * length, length);
-      const Expr inner = pool_.ranged(pool_.info(variable).name, pool_.index(0), rest);
+      const Strip strip = make_strip(effects, variable, count, block, length);
       const Place inside{place.level, place.lanes, &body};
-      with_registers(rewritten(effects, substituter({{variable, block * length + inner}})), inside,
-                     needs_blocks,
-                     [&](const Effects& open) { emit_stretches(open, inner, rest, inside); });
+      with_registers(strip.effects, inside, needs_blocks, [&](const Effects& open) {
+        emit_stretches(open, strip.variable, strip.count, inside);
+      });
     });
   }
 
@@ -338,10 +304,8 @@ class NestEmitter {
         body.emplace_back(Prefetch{request.buffer, request.offset,
                                    static_cast<int>(request.value->payload), request.is_urgent});
       }
-      const Expr rest = min(count - stretch * length, length);
-      const Expr inner = pool_.ranged(pool_.info(variable).name, pool_.index(0), rest);
-      emit_trips(rewritten(effects, substituter({{variable, stretch * length + inner}})), inner,
-                 rest, {place.level, place.lanes, &body});
+      const Strip strip = make_strip(effects, variable, count, stretch, length);
+      emit_trips(strip.effects, strip.variable, strip.count, {place.level, place.lanes, &body});
     });
   }
 
@@ -398,7 +362,7 @@ class NestEmitter {
         }
       });
       done = floor_div(count, level.steps) * level.steps;
-    } else if (level.lanes == 1 && level.unroll > 1) {
+    } else if (level.is_jammed()) {
       // A tail of its own is worth its code if overlapping would waste over a thirtieth of the
       // work.
       const bool is_few = is_known && is_at_most(count, 30 * ((-count) % level.unroll)->payload);

@@ -20,16 +20,14 @@ bool changes_nothing(const Effect& effect) {
           value->payload == effect.buffer && value.arg(1) == effect.offset);
 }
 
-bool try_merge(LoopNest& nest, std::size_t outer_position) {
+void try_merge(LoopNest& nest, std::size_t outer_position) {
   const Level outer = nest.levels[outer_position];
   const Level inner = nest.levels[outer_position + 1];
-  const auto is_jammed = [](const Level& level) { return level.lanes == 1 && level.unroll > 1; };
   const bool scans =
       nest.effects[0].kind == Effect::Kind::Scan && outer_position + 2 == nest.levels.size();
-  const bool are_both_wide = outer.lanes > 1 && is_jammed(inner);
-  if (is_jammed(outer) || are_both_wide || scans) return false;
-  if (!is_nonnegative(Polynomial(outer.count)) && !is_nonnegative(Polynomial(inner.count)))
-    return false;
+  const bool are_both_wide = outer.lanes > 1 && inner.is_jammed();
+  if (outer.is_jammed() || are_both_wide || scans) return;
+  if (!is_nonnegative(Polynomial(outer.count)) && !is_nonnegative(Polynomial(inner.count))) return;
 
   // Addresses rule out most pairs, and do so cheaply.
   ExprPool& pool = outer.count.pool();
@@ -42,15 +40,25 @@ bool try_merge(LoopNest& nest, std::size_t outer_position) {
   Rewriter flatten = substituter({{outer.variable, pool.index(0)}, {inner.variable, merged}});
   Rewriter restore = substituter({{merged, outer.variable * inner.count + inner.variable}});
   const auto survives = [&](Expr e) { return restore(flatten(e)) == e; };
-  if (!std::ranges::all_of(offsets, survives) || !std::ranges::all_of(before, survives))
-    return false;
+  if (!std::ranges::all_of(offsets, survives) || !std::ranges::all_of(before, survives)) return;
 
   nest.effects = rewritten(std::move(nest.effects), std::move(flatten));
   const Level& widest = outer.lanes > 1 ? outer : inner;
   nest.levels[outer_position] = {
       merged, count, widest.lanes, widest.unroll, widest.granule, widest.may_overlap, inner.steps};
   nest.levels.erase(nest.levels.begin() + static_cast<std::ptrdiff_t>(outer_position) + 1);
-  return true;
+}
+
+/// One term for several trips of a reduction, which leaves a single total to carry.
+Expr merge_terms(const Effect& effect, std::span<const Expr> terms) {
+  if (terms.size() == 1) return terms[0];
+  if (effect.fuses_product && terms.back().op() == Op::Mul) {
+    return fma(terms.back().arg(0), terms.back().arg(1),
+               merge_terms(effect, terms.first(terms.size() - 1)));
+  }
+  const std::size_t half = terms.size() / 2;
+  return combine(effect.combiner, merge_terms(effect, terms.first(half)),
+                 merge_terms(effect, terms.subspan(half)));
 }
 
 /// Quantities at whose passing from positive to not, or back, the node changes its course.
@@ -100,6 +108,31 @@ Effects rewritten(Effects effects, Rewriter rewrite) {
   return effects;
 }
 
+Effects interleave(const Effects& effects, Expr variable, const Exprs& positions, bool by_trip) {
+  std::vector<Rewriter> trips;
+  for (Expr position : positions) trips.push_back(substituter({{variable, position}}));
+  std::vector<Effects> runs(by_trip ? trips.size() : 1);
+  for (const Effect& effect : effects) {
+    const bool shares_total =
+        effect.kind == Effect::Kind::Reduce && !depends_on(effect.offset, variable);
+    Exprs terms;
+    for (std::size_t trip = 0; trip < trips.size(); ++trip) {
+      Effect copy = effect;
+      for (Expr* e : {&copy.condition, &copy.offset, &copy.value}) *e = trips[trip](*e);
+      terms.push_back(copy.value);
+      if (!shares_total) runs[by_trip ? trip : 0].push_back(copy);
+      if (effect.kind == Effect::Kind::Lookahead) break;
+    }
+    if (!shares_total) continue;
+    Effect& merged = runs.back().emplace_back(effect);
+    merged.value = merge_terms(effect, terms);
+    merged.fuses_product &= terms.size() == 1;
+  }
+  for (const Effects& run : std::span(runs).subspan(1))
+    runs[0].insert(runs[0].end(), run.begin(), run.end());
+  return std::move(runs[0]);
+}
+
 void merge_loops(LoopNest& nest) {
   for (std::size_t inner = nest.levels.size(); inner-- > 1 && !nest.effects.empty();) {
     try_merge(nest, inner - 1);
@@ -111,7 +144,7 @@ Exprs find_cuts(const Effects& effects, Expr variable, const Exprs& others) {
   const Expr count = variable.pool().info(variable).end;
   Exprs cuts;
   for (Expr e : post_order(expressions_of(effects), may_vary)) {
-    if (contains(e, kHasRead | kHasCheck)) continue;
+    if (!is_pure(e)) continue;
     for (Expr gap : gaps_of(e)) {
       const std::optional<Affine> affine = as_affine(gap, variable);
       const std::int64_t step = affine ? affine->step.as_int().value_or(0) : 0;

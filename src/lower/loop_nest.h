@@ -42,6 +42,10 @@ Exprs expressions_of(const Effects& effects);
 /// Also drops the stores that turn out to change nothing.
 Effects rewritten(Effects effects, Rewriter rewrite);
 
+/// The effects of several trips of a loop, as those of one: trip by trip if `by_trip`, else effect
+/// by effect.
+Effects interleave(const Effects& effects, Expr variable, const Exprs& positions, bool by_trip);
+
 struct Level {
   Expr variable;  ///< From zero up to `count`.
   Expr count;
@@ -50,9 +54,12 @@ struct Level {
   int granule = 1;  ///< Divides the count.
   /// One trip may do the same iteration twice, to save a tail. Both write the same value.
   bool may_overlap = false;
-  int steps =
-      1;  ///< Iterations in a trip, one after another, where `unroll` has them side by side.
+  /// Iterations in a trip, one after another, where `unroll` has them side by side.
+  int steps = 1;
   int stretch = 0;  ///< If not zero, the iterations between one Lookahead and the next.
+
+  /// Whether a trip holds several rows of the loops inside it.
+  [[nodiscard]] bool is_jammed() const { return lanes == 1 && unroll > 1; }
 };
 
 struct LoopNest {

@@ -1,7 +1,5 @@
 #include "lower/lower.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <map>
 #include <set>
@@ -9,8 +7,10 @@
 
 #include "ir/build.h"
 #include "ir/tape.h"
+#include "lower/lifetimes.h"
 #include "lower/loop_nest.h"
 #include "lower/memory_plan.h"
+#include "lower/partials.h"
 #include "lower/placement.h"
 #include "lower/prefetch.h"
 #include "lower/tile_space.h"
@@ -29,7 +29,6 @@ struct ProgramState {
   Dependences dependences;
   Program& program;
   ProgramBuilder& builder;
-  MemoryPlan& arena;
   Placements placements;
 };
 
@@ -63,18 +62,11 @@ class GroupLowering {
     launch.origin = source_lines(graph_, stages_);
     state_.program.is_brief &= lt(cycles(), kThreadWorthyCycles).is(1);
     state_.builder.run(std::move(launch));
-    combine_partials();
+    if (!partials_.empty())
+      combine_partials(graph_, partials_, state_.placements, state_.machine, state_.builder);
   }
 
  private:
-  /// The results of a reduction whose terms are shared among tasks.
-  struct Partials {
-    StageId stage;
-    Placement parts;  // Indexed by the part, then like the stage.
-    Expr count;
-    std::vector<int> order;
-  };
-
   Expr cycles() const {
     Expr total = pool_.real(DType::F64, 0);
     for (const StageId id : stages_) {
@@ -96,7 +88,8 @@ class GroupLowering {
     const std::vector<int> order = storage_order(stage, nest, member);
     Exprs shape(stage.shape().begin(), stage.shape().end());
     if (!stage.is_output()) {
-      state_.placements[id] = place_dense(state_.arena, graph_.label(id), stage, shape, order);
+      state_.placements[id] =
+          place_dense(state_.builder.arena, graph_.label(id), stage, shape, order);
     }
     Expr parts = pool_.index(1);
     Expr part = pool_.index(0);
@@ -115,7 +108,8 @@ class GroupLowering {
       shape.push_back(parts);
       std::vector<int> parts_first{stage.rank};
       parts_first.insert(parts_first.end(), order.begin(), order.end());
-      total = place_dense(state_.arena, "parts_" + graph_.label(id), stage, shape, parts_first);
+      total =
+          place_dense(state_.builder.arena, "parts_" + graph_.label(id), stage, shape, parts_first);
       partials_.push_back({id, total, parts, order});
       total.origin = part * total.strides.back();
     }
@@ -132,35 +126,6 @@ class GroupLowering {
         [&](const Exprs&) { return identity(pool_, stage.combiner, stage.dtype); }, block);
   }
 
-  /// Finds room for one tile of a stage.
-  void place_tile(const Nest& nest, const Member& member) {
-    const Stage& stage = graph_[member.stage];
-    Exprs shape(stage.shape().begin(), stage.shape().end());
-    Exprs corner(shape.size(), pool_.index(0));
-    const std::vector<int> order = storage_order(stage, nest, member);
-    for (const Cut& cut : tiles_.cuts()) {
-      const auto [axis, low, high, scale] = tiles_.reach(cut, member.stage);
-      if (axis < 0) continue;
-      const bool starts_at_zero = cut.tiles.is(1) && low <= 0;
-      shape[axis] = (cut.size - 1) * scale + (1 + high - low);
-      // Only the outermost axis may shrink to fit, or the strides would no longer be constants.
-      const bool is_outermost = !order.empty() && axis == order.front() && stage.panel == 0;
-      if (starts_at_zero) shape[axis] = min(shape[axis], stage.extents[axis]);
-      if (!starts_at_zero && is_outermost && !shape[axis].is(1))
-        shape[axis] = min(shape[axis], stage.extents[axis] + std::max<std::int64_t>(-low, 0));
-      if (!starts_at_zero) corner[axis] = cut.tile * (cut.size * scale) + low;
-    }
-    // Columns of rows that are a power of two apart would compete for a few cache sets.
-    if (order.size() > 1 && nest.jam > 1 && stage.panel == 0 &&
-        (shape[order.back()] * size_of(stage.dtype) % 256).is(0)) {
-      shape[order.back()] = shape[order.back()] + 64 / size_of(stage.dtype);
-    }
-    Placement placement = place_dense(scratch_, graph_.label(member.stage), stage, shape, order);
-    placement.corner = corner;
-    state_.placements[member.stage] = placement;
-    in_scratch_.push_back(member.stage);
-  }
-
   /// A stage that is read in deeper loops than its own is needed again on their next trip.
   void release_scratch(const Nest& finished) {
     for (const Member& member : finished.members) done_.insert(member.stage);
@@ -174,11 +139,6 @@ class GroupLowering {
     });
   }
 
-  Level make_level(const Range& range) const {
-    const Expr count = range.end - range.begin;
-    return {count.is(1) ? pool_.index(0) : pool_.ranged("i", pool_.index(0), count), count};
-  }
-
   /// Stores `value_at(indices)` over a region, with loops in `order`.
   void fill(const Placement& target, const std::vector<Range>& ranges,
             const std::vector<int>& order, DType dtype,
@@ -189,7 +149,7 @@ class GroupLowering {
     Exprs indices;
     for (const Range& range : ranges) indices.push_back(range.begin);
     for (const int axis : order) {
-      indices[axis] = indices[axis] + nest.levels.emplace_back(make_level(ranges[axis])).variable;
+      indices[axis] = indices[axis] + nest.levels.emplace_back(level_over(ranges[axis])).variable;
     }
     if (!order.empty()) nest.levels.back().lanes = state_.machine.lanes_for(dtype);
     nest.effects = {{Effect::Kind::Store, target.buffer, target.offset(indices), value_at(indices),
@@ -230,7 +190,7 @@ class GroupLowering {
     const Member& first = nest.members[0];
     const std::vector<Range> ranges = tiles_.region(first.stage);
     LoopNest loops;
-    for (const int axis : first.axes) loops.levels.push_back(make_level(ranges[axis]));
+    for (const int axis : first.axes) loops.levels.push_back(level_over(ranges[axis]));
     unroll(nest, loops.levels);
 
     const std::vector<StageId> together = Group{{nest}}.stages();
@@ -241,9 +201,11 @@ class GroupLowering {
       const Exprs point = tiles_.point_of(member, loops.levels);
       in_registers[id] = state_.placements.evaluate(stage, stage.value, point, in_registers);
       if (!state_.dependences.escapes(id, together)) continue;
-      if (!state_.dependences.escapes(id, stages_)) place_tile(nest, member);
-      const bool is_empty =
-          std::ranges::any_of(stage.shape(), [](Expr extent) { return extent.is(0); });
+      if (!state_.dependences.escapes(id, stages_)) {
+        state_.placements[id] = tiles_.place_tile(scratch_, nest, member);
+        in_scratch_.push_back(id);
+      }
+      const bool is_empty = stage.is_empty();
       if (is_empty && stage.kind != StageKind::Scatter) continue;
       // A scatter into nothing still checks its targets, and its strides may all be zero.
       if (is_empty && nest.vector_loop >= 0) loops.levels[nest.vector_loop].lanes = 1;
@@ -283,7 +245,7 @@ class GroupLowering {
     if (le(slabs, 0).is(1)) return;
     const Expr slab = pool_.ranged("slab", pool_.index(0), slabs);
     const Level part =
-        make_level({slab * nest.slab, min(slab * nest.slab + nest.slab, level.count)});
+        level_over({slab * nest.slab, min(slab * nest.slab + nest.slab, level.count)});
     loops.effects = rewritten(
         std::move(loops.effects),
         substituter(pair_up({&level.variable, 1}, Exprs{slab * nest.slab + part.variable})));
@@ -291,7 +253,7 @@ class GroupLowering {
     level.count = part.count;
     level.granule = 1;
     emit_nest(std::move(loops), state_.machine, state_.program,
-              std::get<Loop>(block.emplace_back(Loop{slab, pool_.index(0), slabs, {}})).body);
+              append_and_enter(block, Loop{slab, pool_.index(0), slabs, {}}));
   }
 
   static std::vector<int> scatter_order(const Stage& stage) {
@@ -356,38 +318,6 @@ class GroupLowering {
     return {Effect::Kind::Store, place.buffer, offset, require_checks(updated, targets), lands};
   }
 
-  void combine_partials() {
-    if (partials_.empty()) return;
-    Launch launch{pool_.ranged("task", pool_.index(0), pool_.index(1)), pool_.index(1),
-                  pool_.boolean(false), pool_.index(0)};
-    launch.origin = "partial results";
-    for (const Partials& partials : partials_) {
-      const Stage& stage = graph_[partials.stage];
-      state_.arena.release(partials.parts.buffer);
-      if (std::ranges::any_of(stage.shape(), [](Expr extent) { return extent.is(0); })) continue;
-      LoopNest nest{{make_level({pool_.index(0), partials.count})}, {}};
-      Exprs indices(stage.rank + 1, pool_.index(0));
-      indices.back() = nest.levels[0].variable;
-      for (const int axis : partials.order) {
-        indices[axis] =
-            nest.levels.emplace_back(make_level({pool_.index(0), stage.extents[axis]})).variable;
-      }
-      nest.levels.back().lanes = partials.order.empty() ? 1 : state_.machine.lanes_for(stage.dtype);
-      const Placement& whole = state_.placements[partials.stage];
-      const Expr always = pool_.boolean(true);
-      nest.effects = {{.kind = Effect::Kind::Reduce,
-                       .buffer = whole.buffer,
-                       .offset = whole.offset(std::span(indices).first(stage.rank)),
-                       .value = load(stage.dtype, partials.parts.buffer,
-                                     partials.parts.offset(indices), always),
-                       .condition = always,
-                       .combiner = stage.combiner,
-                       .overwrites = true}};
-      emit_nest(std::move(nest), state_.machine, state_.program, launch.body);
-    }
-    state_.builder.run(std::move(launch));
-  }
-
   ProgramState& state_;
   const Graph& graph_;
   ExprPool& pool_;
@@ -405,23 +335,12 @@ class GroupLowering {
 
 void lower(const Graph& graph, std::span<const Group> groups, const Machine& machine,
            ProgramBuilder& builder) {
-  ProgramState state{graph,   machine,       Dependences(graph),        builder.program,
-                     builder, builder.arena, builder.place_slots(graph)};
-  std::vector<bool> done(graph.size());
-  std::vector<StageId> in_arena;
+  ProgramState state{graph,           machine, Dependences(graph),
+                     builder.program, builder, builder.place_slots(graph)};
+  Lifetimes lifetimes(state.dependences, state.placements, builder.arena);
   for (const Group& group : groups) {
     GroupLowering(state, group).lower();
-    const std::vector<StageId> stages = group.stages();
-    for (const StageId id : stages) {
-      done[id] = true;
-      if (!graph[id].is_output() && state.dependences.escapes(id, stages)) in_arena.push_back(id);
-    }
-    std::erase_if(in_arena, [&](StageId id) {
-      const bool is_spent =
-          std::ranges::all_of(state.dependences.readers(id), [&](StageId r) { return done[r]; });
-      if (is_spent) state.arena.release(state.placements[id].buffer);
-      return is_spent;
-    });
+    lifetimes.finish(group.stages());
   }
 }
 

@@ -4,11 +4,11 @@
 
 #include "ir/build.h"
 #include "ir/tape.h"
+#include "schedule/machine.h"
 
 namespace opsmith {
 namespace {
 
-constexpr std::int64_t kAlignment = 64;
 /// More than any allocator gives, and far from overflow.
 constexpr std::int64_t kImpossibleBytes = std::int64_t{1} << 57;
 
@@ -39,7 +39,7 @@ Expr MemoryPlan::finish() {
     Buffer& buffer = program_.buffers[number];
     buffer.offset = end;
     // The spare line keeps buffers of one size from falling on the same cache sets.
-    end = end + (ceil_div(buffer.bytes, kAlignment) + 1) * kAlignment;
+    end = end + (ceil_div(buffer.bytes, kLineBytes) + 1) * kLineBytes;
   }
   for (Expr overflows : too_large_) end = select(overflows, pool_.index(kImpossibleBytes), end);
   return end;

@@ -18,9 +18,7 @@ Exprs direct_accesses(const Graph& graph, StageId id, bool with_writes) {
   if (graph[id].kind == StageKind::Map && with_writes)
     touched.push_back(graph.read(id, graph[id].axes()));
   std::erase_if(touched, [&](Expr read) {
-    return graph[stage_of(read)].slot < 0 ||
-           std::ranges::any_of(
-               read->args, [](Expr e) { return contains(e, kHasRead | kHasCheck); });
+    return graph[stage_of(read)].slot < 0 || !std::ranges::all_of(read->args, is_pure);
   });
   return touched;
 }
@@ -79,17 +77,16 @@ class Lookahead {
 
   /// For an operand whose rows are far apart, and each read along the interrupted loop.
   void fetch_next_rows(int buffer) {
-    const auto jammed = std::ranges::find_if(
-        loops_.levels, [](const Level& level) { return level.lanes == 1 && level.unroll > 1; });
+    const auto jammed = std::ranges::find_if(loops_.levels, &Level::is_jammed);
     if (jammed == loops_.levels.end() || jammed->unroll > kMostRows ||
         level_ != &loops_.levels.back())
       return;
     for (Expr element : find_all({&loops_.effects[0].value, 1}, Op::Load)) {
       const auto across = as_affine(element.arg(1), jammed->variable);
       const auto along = as_affine(element.arg(1), level_->variable);
-      if (element->payload != buffer || contains(element.arg(1), kHasRead | kHasCheck) || !across ||
-          !along || !along->step.is(size_of(element.dtype())) ||
-          std::abs(estimate(across->step)) < 8 * kLine)
+      if (element->payload != buffer || !is_pure(element.arg(1)) || !across || !along ||
+          !along->step.is(size_of(element.dtype())) ||
+          std::abs(estimate(across->step)) < 8 * kLineBytes)
         continue;
       for (int row = 0; row < jammed->unroll; ++row) {
         request(buffer, element.arg(1) + across->step * (jammed->unroll + row),
@@ -106,9 +103,7 @@ class Lookahead {
     const Effect total = loops_.effects[0];
     for (Expr element : find_all({&total.value, 1}, Op::Load)) {
       const auto along = as_affine(element.arg(1), level_->variable);
-      if (contains(element.arg(1), kHasRead | kHasCheck) || !along ||
-          estimate(along->step) < 8 * kLine)
-        continue;
+      if (!is_pure(element.arg(1)) || !along || estimate(along->step) < 8 * kLineBytes) continue;
       const auto is_vector = [&](const Level& level) {
         return level.lanes > 1 && depends_on(element, level.variable);
       };
@@ -117,7 +112,7 @@ class Lookahead {
           substitute(element.arg(1), {{loops_.levels.back().variable, pool_.index(0)}});
       loops_.effects.push_back({.kind = Effect::Kind::Lookahead,
                                 .buffer = static_cast<int>(element->payload),
-                                .offset = start + along->step * kAhead + kLine / 2,
+                                .offset = start + along->step * kAhead + kLineBytes / 2,
                                 .value = pool_.index(1),
                                 .condition = pool_.boolean(true),
                                 .is_urgent = true});
@@ -129,7 +124,7 @@ class Lookahead {
   void fetch(const Member& member, Expr read, bool of_next_tile, std::int64_t most_bytes) {
     const std::optional<Box> box = box_of(member, read, of_next_tile);
     if (!box || box->runs() * box->sides[0].count > most_bytes) return;
-    const std::int64_t run_lines = ceil_div(box->sides[0].count + kLine - 1, kLine);
+    const std::int64_t run_lines = ceil_div(box->sides[0].count + kLineBytes - 1, kLineBytes);
     const std::int64_t pace = std::min(ceil_div(run_lines * box->runs(), stretches_), kMostLines);
     // A piece is some lines of one run.
     const std::int64_t lines = run_lines <= 5 ? run_lines : std::min(pace, run_lines);
@@ -141,18 +136,17 @@ class Lookahead {
       Expr piece =
           min(floor_div(position_, std::max<std::int64_t>(stretches_ / pieces, 1)) * at_once + i,
               pieces - 1);
-      Expr offset = box->start + piece % pieces_in_run * (lines * kLine);
+      Expr offset = box->start + piece % pieces_in_run * (lines * kLineBytes);
       piece = floor_div(piece, pieces_in_run);
       for (const Side& side : std::span(box->sides).subspan(1)) {
         offset = offset + piece % side.count * side.step;
         piece = floor_div(piece, side.count);
       }
-      request(box->buffer, offset, static_cast<int>(lines * kLine));
+      request(box->buffer, offset, static_cast<int>(lines * kLineBytes));
     }
   }
 
  private:
-  static constexpr std::int64_t kLine = 64;
   static constexpr std::int64_t kTermsInStretch = 16;
   /// More for each stretch would wait for memory.
   static constexpr std::int64_t kMostLines = 12;
@@ -186,7 +180,7 @@ class Lookahead {
             {estimate(affine->step), length(ranges[axis].end - ranges[axis].begin)});
     }
     std::ranges::stable_sort(box.sides, {}, &Side::step);
-    while (box.sides.size() > 1 && box.sides[1].step <= box.sides[0].count + kLine) {
+    while (box.sides.size() > 1 && box.sides[1].step <= box.sides[0].count + kLineBytes) {
       box.sides[0].count += box.sides[1].step * (box.sides[1].count - 1);
       box.sides.erase(box.sides.begin() + 1);
     }

@@ -7,16 +7,16 @@
 namespace opsmith {
 namespace {
 
-class ProgramPrinter {
+class ProgramPrinter : LinePrinter {
  public:
   explicit ProgramPrinter(const Program& program)
-      : program_(program), printer_([&program](int id) { return program.buffers[id].name; }) {}
+      : LinePrinter([&program](int id) { return program.buffers[id].name; }), program_(program) {}
 
   std::string print() {
     line(fmt::format("kernel {}", as_identifier(program_.name)));
     for (const Buffer& buffer : program_.buffers) describe(buffer);
     for (const Stmt& stmt : program_.host) print(stmt);
-    return std::move(text_);
+    return finish();
   }
 
  private:
@@ -49,15 +49,6 @@ class ProgramPrinter {
       line(fmt::format("{}: {} bytes of {} at {}", buffer.name, parts[0],
                        buffer.kind == Buffer::Kind::Arena ? "arena" : "scratch", parts[1]));
     }
-  }
-
-  void line(const std::string& text) { text_ += std::string(2 * depth_, ' ') + text + '\n'; }
-
-  std::vector<std::string> texts(const Exprs& expressions) {
-    std::vector<std::string> definitions;
-    std::vector<std::string> results = printer_.print(expressions, definitions);
-    for (const std::string& definition : definitions) line(definition);
-    return results;
   }
 
   void nested(const std::string& head, const Block& body) {
@@ -101,9 +92,6 @@ class ProgramPrinter {
   }
 
   const Program& program_;
-  ExprPrinter printer_;
-  std::string text_;
-  std::size_t depth_ = 0;
 };
 
 }  // namespace

@@ -102,6 +102,12 @@ struct Stmt : std::variant<Loop, If, Let, Store, Prefetch, Assert, Scope, Leave,
   using variant::variant;
 };
 
+/// Returns the body of the statement that it appends.
+template <typename Statement>
+Block& append_and_enter(Block& block, Statement statement) {
+  return std::get<Statement>(block.emplace_back(std::move(statement))).body;
+}
+
 /// Untyped memory. Stages whose lives do not overlap may share one; distinct buffers never alias,
 /// unless both are only read.
 struct Buffer {

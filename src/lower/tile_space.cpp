@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "ir/build.h"
+#include "schedule/planner.h"
 
 namespace opsmith {
 
@@ -33,9 +34,15 @@ Expr size_for_points(const Graph& graph, std::span<const StageId> stages,
 
 }  // namespace
 
+Level level_over(const Range& range) {
+  const Expr count = range.end - range.begin;
+  ExprPool& pool = count.pool();
+  return {count.is(1) ? pool.index(0) : pool.ranged("i", pool.index(0), count), count};
+}
+
 Block& Cut::enter(Block& block) const {
   if (tile == task) return block;
-  return std::get<Loop>(block.emplace_back(Loop{tile, owned.begin, owned.end, {}})).body;
+  return append_and_enter(block, Loop{tile, owned.begin, owned.end, {}});
 }
 
 TileSpace::TileSpace(const Dependences& dependences, const Group& group)
@@ -113,6 +120,33 @@ bool TileSpace::is_multiple(StageId id, int axis, std::int64_t step) const {
            return along.axis != axis || (along.is_exact() && (cut.size % step).is(0) &&
                                          cut.dimension.extent == stage.extents[axis]);
          });
+}
+
+Placement TileSpace::place_tile(MemoryPlan& scratch, const Nest& nest, const Member& member) const {
+  const Stage& stage = graph_[member.stage];
+  Exprs shape(stage.shape().begin(), stage.shape().end());
+  Exprs corner(shape.size(), pool_.index(0));
+  const std::vector<int> order = storage_order(stage, nest, member);
+  for (const Cut& cut : cuts_) {
+    const auto [axis, low, high, scale] = reach(cut, member.stage);
+    if (axis < 0) continue;
+    const bool starts_at_zero = cut.tiles.is(1) && low <= 0;
+    shape[axis] = (cut.size - 1) * scale + (1 + high - low);
+    // Only the outermost axis may shrink to fit, or the strides would no longer be constants.
+    const bool is_outermost = !order.empty() && axis == order.front() && stage.panel == 0;
+    if (starts_at_zero) shape[axis] = min(shape[axis], stage.extents[axis]);
+    if (!starts_at_zero && is_outermost && !shape[axis].is(1))
+      shape[axis] = min(shape[axis], stage.extents[axis] + std::max<std::int64_t>(-low, 0));
+    if (!starts_at_zero) corner[axis] = cut.tile * (cut.size * scale) + low;
+  }
+  // Columns of rows that are a power of two apart would compete for a few cache sets.
+  if (order.size() > 1 && nest.jam > 1 && stage.panel == 0 &&
+      (shape[order.back()] * size_of(stage.dtype) % 256).is(0)) {
+    shape[order.back()] = shape[order.back()] + kLineBytes / size_of(stage.dtype);
+  }
+  Placement placement = place_dense(scratch, graph_.label(member.stage), stage, shape, order);
+  placement.corner = corner;
+  return placement;
 }
 
 Exprs TileSpace::point_of(const Member& member, const std::vector<Level>& levels) const {

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "lower/loop_nest.h"
+#include "lower/placement.h"
 #include "schedule/dependences.h"
 
 namespace opsmith {
@@ -12,6 +13,9 @@ struct Range {
   Expr begin;
   Expr end;
 };
+
+/// A loop with a trip for each position in the range. Its variable counts from zero.
+Level level_over(const Range& range);
 
 /// A tiled dimension.
 struct Cut {
@@ -45,6 +49,9 @@ class TileSpace {
   [[nodiscard]] std::vector<Range> region(StageId id, bool of_task = false) const;
   /// Whether the length of every tile's region along an axis is a multiple of `step`.
   [[nodiscard]] bool is_multiple(StageId id, int axis, std::int64_t step) const;
+  /// Finds room for one tile of a stage.
+  Placement place_tile(MemoryPlan& scratch, const Nest& nest, const Member& member) const;
+
   /// The place on each of a stage's axes, given the loops that it runs in.
   [[nodiscard]] Exprs point_of(const Member& member, const std::vector<Level>& levels) const;
 

@@ -135,6 +135,10 @@ Expr load_register(const Program& program, int buffer, ExprPool& pool) {
                      buffer);
 }
 
+Store store_register(int buffer, Expr value) {
+  return {buffer, value.pool().index(0), value, value.pool().boolean(true)};
+}
+
 Vectoriser::Vectoriser(Program& program, const Lanes& lanes, Block& block)
     : program_(program),
       lanes_(lanes),
@@ -145,14 +149,14 @@ Vectoriser::Vectoriser(Program& program, const Lanes& lanes, Block& block)
 Expr Vectoriser::enter(Expr e) {
   const bool may_vary =
       lanes_.count > 1 && (e->variable_mask & lanes_.variable->variable_mask) != 0;
-  if (!may_vary && !contains(e, kHasRead | kHasCheck)) return e;
+  if (!may_vary && is_pure(e)) return e;
   if (e.op() == Op::Load) {
     if (const auto found = transposed_.find(e); found != transposed_.end()) return found->second;
     if (program_.buffers[e->payload].kind == Buffer::Kind::Register)
       return read(load_register(program_, static_cast<int>(e->payload), e.pool()));
     return {};
   }
-  if (!may_vary || contains(e, kHasRead | kHasCheck)) return {};
+  if (!may_vary || !is_pure(e)) return {};
   const std::optional<Affine> affine = as_affine(e, lanes_.variable);
   if (!affine) return e.op() == Op::Var ? e : Expr();
   if (affine->step.is(0)) return e;
@@ -214,12 +218,9 @@ Expr Vectoriser::wrap_rarely(Expr given, const Assert& assertion) {
   ExprPool& pool = given.pool();
   const int buffer =
       program_.add({.kind = Buffer::Kind::Register, .name = "index", .type = given.type()});
-  const auto set = [&](Expr value) {
-    return Store{buffer, pool.index(0), value, pool.boolean(true)};
-  };
-  block_.emplace_back(set(given));
+  block_.emplace_back(store_register(buffer, given));
   block_.emplace_back(If{le(cast(DType::U64, assertion.extent), cast(DType::U64, given)),
-                         {assertion, set(assertion.index)}});
+                         {assertion, store_register(buffer, assertion.index)}});
   return read(load_register(program_, buffer, pool));
 }
 
@@ -254,10 +255,7 @@ void Vectoriser::transpose_loads(const Exprs& roots) {
   const ExprSet present(loads.begin(), loads.end());
   if (std::ssize(loads) < kLeastTransposed) return;
   for (Expr first : loads) {
-    if (!first.arg(0).is(1) || transposed_.contains(first) ||
-        contains(first.arg(1), kHasRead | kHasCheck)) {
-      continue;
-    }
+    if (!first.arg(0).is(1) || transposed_.contains(first) || !is_pure(first.arg(1))) continue;
     const std::optional<Affine> affine = as_affine(first.arg(1), lanes_.variable);
     const int size = size_of(first.dtype());
     if (!affine || affine->step->range.within(-size, size)) continue;
@@ -337,7 +335,7 @@ void Vectoriser::emit(const Effects& effects) {
     Expr stored = broadcast(value(effect.value), lanes_.count);
     if (effect.kind == Effect::Kind::Scan) {
       stored = combine(effect.combiner, read(load_register(program_, effect.carry, pool)), stored);
-      stores.push_back({effect.carry, pool.index(0), stored, pool.boolean(true)});
+      stores.push_back(store_register(effect.carry, stored));
     }
     ensure(offset.lanes() == lanes_.count, "lanes write to one place");
     stores.push_back(

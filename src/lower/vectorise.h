@@ -47,5 +47,6 @@ class Vectoriser {
 
 /// The value in a Register buffer.
 Expr load_register(const Program& program, int buffer, ExprPool& pool);
+Store store_register(int buffer, Expr value);
 
 }  // namespace opsmith

@@ -27,8 +27,7 @@ std::string describe(const Graph& graph, const Access& access) {
   std::vector<std::string> indices;
   for (Expr index : access.indices) {
     if (index.op() == Op::Check) index = index.arg(1);
-    const bool is_plain =
-        !contains(index, kHasRead | kHasCheck) && post_order({&index, 1}).size() < 12;
+    const bool is_plain = is_pure(index) && post_order({&index, 1}).size() < 12;
     indices.push_back(is_plain ? to_string(index) : "?");
   }
   std::string text = graph[access.array].name;

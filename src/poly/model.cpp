@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "graph/accumulation.h"
 #include "ir/build.h"
 #include "ir/prove.h"
 #include "ir/tape.h"

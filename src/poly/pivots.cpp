@@ -25,7 +25,7 @@ Expr pivot_of(const For& loop) {
     }
   });
   const auto is_fixed = [&](Expr e) {
-    return !contains(e, kHasRead | kHasCheck) &&
+    return is_pure(e) &&
            std::ranges::none_of(varying, [&](Expr variable) { return depends_on(e, variable); });
   };
   for (const Assign* write : writes) {

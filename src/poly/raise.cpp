@@ -53,9 +53,7 @@ class Raiser {
       Stage stage = graph_[id];
       if (!live[id] && stage.kind != StageKind::Input) continue;
       if (stage.kind != StageKind::Variable) {
-        replace_reads(stage, [&](Expr read) {
-          return result_.read(version_of(stage_of(read)), indices_of(read), read.arg(0));
-        });
+        renumber_reads(stage, result_, [&](StageId source) { return version_of(source); });
         versions_[id] = result_.append(std::move(stage));
         continue;
       }

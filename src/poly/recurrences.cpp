@@ -9,7 +9,6 @@ namespace {
 
 /// The read of what `write` stored one trip earlier, if the loop makes it on every trip, or null.
 Expr previous_element(const Graph& graph, const For& loop, const Assign& write) {
-  const auto is_pure = [](Expr index) { return !contains(index, kHasRead | kHasCheck); };
   if (is_half(write.value.dtype()) || !std::ranges::all_of(write.indices, is_pure)) return {};
   const Exprs earlier = substituter({{loop.variable, loop.variable - 1}})(write.indices);
   if (std::ranges::equal(earlier, write.indices, [](Expr a, Expr b) { return !ne(a, b).is(1); }))
@@ -51,7 +50,7 @@ Steps carry(Graph& graph, For& loop) {
     handing_on.emplace_back(Assign{last, {}, graph.read(next, {}), where});
     carried[previous] = graph.read(last, {});
   }
-  Rewriter replace([&](Expr e) { return carried.contains(e) ? carried.at(e) : Expr(); });
+  Rewriter replace = replacer(carried);
   for (Step& step : body) {
     if (auto* assign = std::get_if<Assign>(&step))
       *assign = {assign->array, replace(assign->indices), replace(assign->value), assign->location};

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "graph/accumulation.h"
 #include "ir/build.h"
 #include "poly/arrange.h"
 #include "poly/pivots.h"

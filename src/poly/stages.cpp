@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/accumulation.h"
 #include "ir/build.h"
 #include "ir/polynomial.h"
 #include "ir/prove.h"
@@ -204,7 +205,7 @@ class StageWriter {
     Expr exists = pool_.boolean(true);
     for (std::size_t axis = 0; axis < axes.size(); ++axis) {
       const Expr target = substitute(targets[axis], solved);
-      if (contains(target, kHasRead | kHasCheck)) return {};
+      if (!is_pure(target)) return {};
       const auto is_used = [&](Expr position) { return depends_on(target, position); };
       const auto used = std::ranges::find_if(box.positions, is_used);
       if (used == box.positions.end()) {

@@ -75,4 +75,10 @@ static_assert(kFunctions.size() == kMathFunctionCount);
 
 std::span<const MathInfo> math_functions() { return kFunctions; }
 
+std::optional<MathFunction> math_function_named(std::string_view name) {
+  const auto* found = std::ranges::find(kFunctions, name, &MathInfo::name);
+  if (found == kFunctions.end()) return std::nullopt;
+  return static_cast<MathFunction>(found - kFunctions.begin());
+}
+
 }  // namespace opsmith

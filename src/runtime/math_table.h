@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -28,6 +29,7 @@ struct MathInfo {
 
 /// In the order of MathFunction.
 std::span<const MathInfo> math_functions();
+std::optional<MathFunction> math_function_named(std::string_view name);
 
 inline const MathInfo& info(MathFunction function) {
   return math_functions()[static_cast<std::size_t>(function)];

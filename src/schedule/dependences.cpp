@@ -17,7 +17,7 @@ constexpr std::int64_t kLargestScale = 16;
 
 Reach reach_of(const Stage& reader, const Exprs& axes, Expr index) {
   Reach best;
-  if (contains(index, kHasRead | kHasCheck)) return best;
+  if (!is_pure(index)) return best;
   for (int axis = 0; axis < std::ssize(axes); ++axis) {
     if ((index->variable_mask & axes[axis]->variable_mask) == 0) continue;
     const std::optional<Affine> affine = index == axes[axis]

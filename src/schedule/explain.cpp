@@ -172,13 +172,7 @@ std::string source_lines(const Graph& graph, std::span<const StageId> stages) {
   files.reserve(lines.size());
   for (const auto& [file, numbers] : lines)
     files.push_back(fmt::format("{}:{}", file, fmt::join(numbers, ",")));
-  std::string text = fmt::format("{}", fmt::join(files, " "));
-  std::ranges::replace_if(text, [](unsigned char c) { return c < ' '; }, '?');
-  return text;
-}
-
-std::string counted(std::size_t count, std::string_view one, std::string_view several) {
-  return fmt::format("{} {}", count, count == 1 ? one : several);
+  return on_one_line(fmt::format("{}", fmt::join(files, " ")));
 }
 
 std::string explain(const Graph& graph, std::span<const Group> groups,

@@ -11,9 +11,6 @@ namespace opsmith {
 /// The groups of a `scheduled_graph` in words, with the reason for each that stands apart.
 std::string explain(const Graph& graph, std::span<const Group> groups, std::size_t launches_before);
 
-/// "1 launch", "2 launches".
-std::string counted(std::size_t count, std::string_view one, std::string_view several);
-
 /// The user's lines that made these stages, on one line.
 std::string source_lines(const Graph& graph, std::span<const StageId> stages);
 

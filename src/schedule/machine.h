@@ -8,6 +8,9 @@
 
 namespace opsmith {
 
+/// Of a cache line, on every CPU that code is generated for.
+constexpr int kLineBytes = 64;
+
 /// What the compiler knows of a CPU. How many threads a process may use is left out on purpose:
 /// results must not depend on it.
 struct Machine {
@@ -37,12 +40,5 @@ struct Machine {
     return has_vectors ? vector_bytes / std::max(size_of(dtype), 4) : 1;
   }
 };
-
-// These are defined in codegen/target.cpp, which asks LLVM.
-const Machine& host_machine();
-/// "x86-64-v2", "x86-64-v3" (AVX2), "x86-64-v4" (AVX-512), "aarch64" (NEON) or
-/// "aarch64-dotprod", with typical caches. "portable" is what C99 can count on.
-Machine machine_named(const std::string& name);
-bool runs_on_host(const Machine& machine);
 
 }  // namespace opsmith

@@ -129,17 +129,14 @@ class LaneEmitter {
   }
 
   void set(int buffer, Expr value, Block& block) const {
-    block.emplace_back(
-        Store{buffer, pool_.index(0), broadcast(value, lanes_.count), pool_.boolean(true)});
+    block.emplace_back(store_register(buffer, broadcast(value, lanes_.count)));
   }
 
   Expr get(int buffer, Block& block) const {
     return Vectoriser(program_, {}, block).value(load_register(program_, buffer, pool_));
   }
 
-  static Block* enter(Expr mask, Block& block) {
-    return &std::get<If>(block.emplace_back(If{mask, {}})).body;
-  }
+  static Block* enter(Expr mask, Block& block) { return &append_and_enter(block, If{mask, {}}); }
 
   /// Takes the lanes that have left a region out of `mask`.
   Block* enter_running(Expr& mask, Block& block) const {

@@ -7,6 +7,7 @@
 
 #include "graph/script.h"
 #include "ir/build.h"
+#include "ir/print.h"
 #include "ir/prove.h"
 #include "lower/vectorise.h"
 #include "script/lane_loop.h"
@@ -50,8 +51,7 @@ class ScriptLowering {
     if (location.line > 0)
       text +=
           fmt::format("  {}:{}", location.file.substr(location.file.rfind('/') + 1), location.line);
-    std::ranges::replace_if(text, [](unsigned char c) { return c < ' '; }, '?');
-    explanation_ += std::string(2 * depth_, ' ') + text + '\n';
+    explanation_ += std::string(2 * depth_, ' ') + on_one_line(std::move(text)) + '\n';
   }
 
   void note(const For& loop, const std::string& outcome) {
@@ -168,7 +168,8 @@ class ScriptLowering {
             hold(variable, value, block);
             if (on_host) host_variables_.push_back(variable);
           }
-          on_host&& is_launch(step) ? launch(s, block) : lower_loop(s, block, on_host);
+          if (on_host && is_launch(step)) return launch(s, block);
+          lower_loop(s, block, on_host);
         },
         [&](const Branch& s) {
           const Expr holds = evaluate(s.condition, block);
@@ -219,8 +220,7 @@ class ScriptLowering {
   [[nodiscard]] Launch start_launch(Expr tasks, int threads) const {
     const Expr zero = pool_.index(0);
     Launch launch{pool_.ranged("task", zero, tasks), tasks, pool_.boolean(true), zero};
-    launch.origin = graph_.scripts[0]->name;
-    std::ranges::replace_if(launch.origin, [](unsigned char c) { return c < ' '; }, '?');
+    launch.origin = on_one_line(graph_.scripts[0]->name);
     launch.captured = host_variables_;
     launch.threads = threads;
     if (is_gpu()) launch.thread = pool_.ranged("thread", zero, pool_.index(threads));
@@ -301,7 +301,7 @@ class ScriptLowering {
     const Expr rounds = has_scratch ? floor_div(points + grid - 1, grid) : pool_.index(1);
     Loop round{pool_.ranged("round", pool_.index(0), rounds), pool_.index(0), rounds, {}};
     Expr position = round.variable * grid + launch.task * gpu_threads_ + launch.thread;
-    Block* body = &std::get<If>(round.body.emplace_back(If{lt(position, points), {}})).body;
+    Block* body = &append_and_enter(round.body, If{lt(position, points), {}});
     Exprs offsets(loops.size());
     for (std::size_t i = loops.size(); i-- > 0;) {
       offsets[i] = i == 0 ? position : position % extents[i];
@@ -309,7 +309,7 @@ class ScriptLowering {
     }
     for (std::size_t i = 0; i < loops.size(); ++i) {
       const Expr value = loops[i]->begin() + offsets[i];
-      if (i > 0) body = &std::get<If>(body->emplace_back(If{lt(value, loops[i]->end()), {}})).body;
+      if (i > 0) body = &append_and_enter(*body, If{lt(value, loops[i]->end()), {}});
       body->emplace_back(Let{loops[i]->variable, value});
     }
     lower_steps(loops.back()->body, *body, false);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/accumulation.h"
 #include "ir/build.h"
 #include "ir/polynomial.h"
 #include "schedule/cost.h"

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "compilation.h"
+#include "compile/compilation.h"
 
 namespace opsmith {
 

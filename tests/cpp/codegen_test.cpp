@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "codegen/backend.h"
-#include "compile.h"
+#include "execute/executable.h"
 #include "lower/lower.h"
 #include "runtime/allocator.h"
 #include "schedule/planner.h"

@@ -1,6 +1,6 @@
 // Composite graphs from C++ alone. The Python tests cover each op and each message.
-#include "compile.h"
 #include "composite/build.h"
+#include "execute/executable.h"
 #include "sketch.h"
 
 namespace opsmith::testing {

@@ -6,8 +6,8 @@
 #include <cstdlib>
 #include <iostream>
 
-#include "compile.h"
-#include "gpu_executable.h"
+#include "execute/executable.h"
+#include "execute/gpu_executable.h"
 #include "graph/interpreter.h"
 #include "random_kernel.h"
 

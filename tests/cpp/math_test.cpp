@@ -15,7 +15,7 @@
 #include <type_traits>
 #include <vector>
 
-#include "compile.h"
+#include "execute/executable.h"
 #include "graph/builder.h"
 #include "ir/build.h"
 #include "math/expand.h"

@@ -1,7 +1,7 @@
 // Schedules: which are legal, their text, bounds inference, and what the planner chooses.
 #include "schedule/schedule.h"
 
-#include "compile.h"
+#include "execute/executable.h"
 #include "schedule/explain.h"
 #include "schedule/planner.h"
 #include "sketch.h"

@@ -2,7 +2,7 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "compile.h"
+#include "execute/executable.h"
 #include "graph/serialise.h"
 #include "sketch.h"
 #include "store/disk_cache.h"

@@ -1,12 +1,9 @@
 #define OPSMITH_DEFINE_NUMPY_API
-#include "calls/calls.h"
 
 #include <nanobind/stl/vector.h>
 
+#include "bindings.h"
 #include "calls/arrays.h"
-#include "calls/dispatcher.h"
-#include "calls/gpu.h"
-#include "calls/sequence.h"
 #include "calls/tree.h"
 #include "calls/variant.h"
 #include "ir/error.h"

@@ -1,8 +1,9 @@
-#include "calls/dispatcher.h"
+#include <nanobind/nanobind.h>
 
 #include <exception>
 #include <utility>
 
+#include "bindings.h"
 #include "calls/variant.h"
 #include "calls/waiting.h"
 

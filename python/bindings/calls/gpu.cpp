@@ -1,5 +1,3 @@
-#include "calls/gpu.h"
-
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/set.h>
 #include <nanobind/stl/string.h>
@@ -8,10 +6,11 @@
 
 #include <algorithm>
 
+#include "bindings.h"
 #include "calls/arrays.h"
 #include "calls/runner.h"
 #include "calls/waiting.h"
-#include "gpu_executable.h"
+#include "execute/gpu_executable.h"
 #include "graph/builder.h"
 #include "graph/serialise.h"
 #include "store/records.h"

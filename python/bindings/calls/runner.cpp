@@ -9,11 +9,13 @@
 #include <memory>
 #include <utility>
 
+#include "bindings.h"
 #include "calls/waiting.h"
-#include "compile.h"
+#include "compile/inspect.h"
+#include "execute/executable.h"
+#include "execute/timed_code.h"
 #include "graph/builder.h"
 #include "graph/interpreter.h"
-#include "inspect.h"
 #include "runtime/allocator.h"
 #include "runtime/thread_pool.h"
 #include "store/records.h"

@@ -34,6 +34,4 @@ class Runner {
   nanobind::object graph_;
 };
 
-void bind_runners(nanobind::module_& module);
-
 }  // namespace opsmith::python

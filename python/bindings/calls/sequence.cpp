@@ -1,13 +1,13 @@
-#include "calls/sequence.h"
-
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
 #include <bit>
 
+#include "bindings.h"
 #include "calls/runner.h"
-#include "compile.h"
+#include "codegen/target.h"
+#include "compile/compilation.h"
 #include "graph/builder.h"
 #include "runtime/allocator.h"
 #include "runtime/thread_pool.h"

@@ -1,5 +1,7 @@
 """spec, build and verify."""
 
+import subprocess
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -101,6 +103,12 @@ def test_source_and_explain():
     assert built.explain()
     with pytest.raises(ValueError, match="loops"):
         built.source("prose")
+
+
+def test_the_c_source_compiles_by_itself():
+    source = affine.build(ROWS, GAIN).source("c")
+    command = ["cc", "-std=c99", "-pedantic-errors", "-fsyntax-only", "-xc", "-"]
+    subprocess.run(command, input=source, text=True, check=True)
 
 
 def miscompiled(function, wrong):

@@ -1,4 +1,4 @@
-#include "gpu_executable.h"
+#include "execute/gpu_executable.h"
 
 #include <fmt/core.h>
 

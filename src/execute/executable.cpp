@@ -1,4 +1,4 @@
-#include "compile.h"
+#include "execute/executable.h"
 
 #include <fmt/core.h>
 
@@ -7,7 +7,6 @@
 
 #include "codegen/backend.h"
 #include "codegen/image.h"
-#include "graph/interpreter.h"
 #include "graph/serialise.h"
 #include "ir/print.h"
 #include "runtime/interrupt.h"

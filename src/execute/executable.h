@@ -5,7 +5,8 @@
 #include <string>
 #include <string_view>
 
-#include "compilation.h"
+#include "codegen/target.h"
+#include "compile/compilation.h"
 #include "opsmith/abi.h"
 
 namespace opsmith {

@@ -4,7 +4,7 @@
 #include <memory>
 #include <set>
 
-#include "compilation.h"
+#include "compile/compilation.h"
 #include "device/device.h"
 
 namespace opsmith {

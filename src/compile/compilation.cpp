@@ -1,4 +1,4 @@
-#include "compilation.h"
+#include "compile/compilation.h"
 
 #include <fmt/core.h>
 
@@ -6,6 +6,8 @@
 
 #include "codegen/backend.h"
 #include "codegen/print_c.h"
+#include "codegen/target.h"
+#include "export/embedded.h"
 #include "gpu/lower.h"
 #include "graph/cut.h"
 #include "graph/parts.h"
@@ -24,8 +26,8 @@ using Explanation = std::function<std::string()>;
 
 Schedule plan(const Graph& part, const Processor& processor) {
   if (!part.scripts.empty()) return {};
-  if (const auto* gpu = std::get_if<Gpu>(&processor)) return plan_schedule(part, *gpu);
-  return plan_schedule(part, std::get<Machine>(processor));
+  const auto* machine = std::get_if<Machine>(&processor);
+  return machine != nullptr ? plan_schedule(part, *machine) : plan_gpu_schedule(part);
 }
 
 Explanation lower_part(const Graph& part, const Schedule& schedule, const Processor& processor,
@@ -105,7 +107,8 @@ std::string Compilation::source(std::string_view form) const {
                          form == "llvm" ? CodeForm::LlvmText : CodeForm::Assembly);
   }
   if (form == "c") {
-    if (machine != nullptr && !machine->has_vectors) return print_c(legal_program());
+    if (machine != nullptr && !machine->has_vectors)
+      return fmt::format("{}\n{}", abi_source(), print_c(legal_program()));
     return Compilation(graph_, machine_named("portable")).source(form);
   }
   if (form == "cuda" || form == "opencl") {

@@ -1,9 +1,0 @@
-#pragma once
-
-#include <nanobind/nanobind.h>
-
-namespace opsmith::python {
-
-void bind_gradient(nanobind::module_& module);
-
-}  // namespace opsmith::python
