@@ -9,22 +9,27 @@ from pathlib import Path
 
 import numpy as np
 
-from opsmith._tracing import dispatch, methods, selection, twins
+from opsmith._tracing import Array, dispatch, methods, selection, twins
 
 PAGE = Path(__file__).parents[1] / "docs" / "numpy.md"
 MARKER = "<!-- tools/numpy_docs.py writes everything below this line. -->\n"
 
 TITLES = {
     "creation": "Making and converting arrays",
+    "ranges": "Making and converting arrays",
     "shapes": "Views",
     "joining": "Joining, splitting, repeating and padding",
     "padding": "Joining, splitting, repeating and padding",
     "matrices": "Diagonals and triangles",
     "reductions": "Reductions and running totals",
+    "statistics": "Reductions and running totals",
+    "norms": "Reductions and running totals",
     "contractions": "Products",
+    "einsum": "Products",
     "lookups": "Lookups",
     "mapping": "Other formulas",
     "numerics": "Other formulas",
+    "differences": "Other formulas",
 }
 
 
@@ -58,11 +63,12 @@ def lists() -> str:
         groups[TITLES[implementation.__module__.rpartition(".")[2]]] += names[function]
     ufuncs = {name for name in dispatch.UFUNC_NAMES if hasattr(np, name)}
     of_selections = [name for function in selection.FUNCTIONS for name in names[function]]
+    members = {name for name in dir(Array) if name in dir(np.ndarray) and name[0] != "_"}
     return "\n".join(
         [
             section("Ufuncs", (alias for name in ufuncs for alias in names[getattr(np, name)])),
             *(section(title, group) for title, group in groups.items()),
-            section("Methods and attributes", methods.SUPPORTED),
+            section("Methods and attributes", members - set(methods.REFUSED)),
             section("numpy.fft", named_in("numpy.fft.")),
             section("numpy.polynomial", named_in("numpy.polynomial.")),
             section("scipy.special", dispatch.UFUNC_NAMES - ufuncs | named_in("scipy.special.")),

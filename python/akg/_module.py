@@ -143,13 +143,7 @@ class Module:
         inputs = []
         for position, (tensor, array) in enumerate(zip(self._arguments, arrays, strict=True)):
             shape = [size_of(extent, values) for extent in tensor.shape]
-            if array.size != math.prod(shape):
-                raise error(
-                    ValueError,
-                    f"argument {position} of {self._name} has shape {array.shape}, "
-                    f"which does not hold as many elements as {tuple(shape)}",
-                    "check the order and the shapes of the arguments",
-                )
+            self._check_size(position, array, shape)
             if position in self._inputs:
                 inputs.append(converted(array, tensor.dtype, position).reshape(shape))
         variables = [self._passed(variable, value) for variable, value in values.items()]
@@ -157,6 +151,15 @@ class Module:
         if seconds is not None:
             om.tune(self._kernel, inputs, variables, seconds=seconds)
         return partial(self._kernel, inputs, variables)
+
+    def _check_size(self, position: int, given: Any, shape: Sequence[Any]) -> None:
+        if np.size(given) != math.prod(shape):
+            raise error(
+                ValueError,
+                f"argument {position} of {self._name} has shape {np.shape(given)}, "
+                f"which does not hold as many elements as {tuple(shape)}",
+                "check the order and the shapes of the arguments",
+            )
 
     def _values_of_variables(
         self, arrays: list[NDArray[Any]], rest: Sequence[Any]

@@ -6,9 +6,10 @@ from collections import ChainMap
 from collections.abc import Mapping, Sequence
 
 from opsmith import _core
-from opsmith._scripts.emitter import Emitter, Lessons, View, parts_of
+from opsmith._scripts.emitter import Emitter, Lessons
 from opsmith._scripts.indexing import assign
 from opsmith._scripts.iteration import walk_of_range
+from opsmith._scripts.values import View, parts_of
 from opsmith._tracing import Traced, attributed_to, dtypes
 
 from ._formulas import Formula

@@ -44,13 +44,7 @@ class _GraphModule(Module):
                 "pass every input, then an array for each entry of output_desc",
             )
         for position, (spec, given) in enumerate(zip(specs, args, strict=True)):
-            if np.size(given) != np.prod(spec.shape):
-                raise error(
-                    ValueError,
-                    f"argument {position} of {self._name} has shape {np.shape(given)}, "
-                    f"which does not hold as many elements as {spec.shape}",
-                    "check the order and the shapes of the arguments",
-                )
+            self._check_size(position, given, spec.shape)
         inputs = [
             converted(np.asarray(given), spec.dtype, position).reshape(spec.shape)
             for position, (spec, given) in enumerate(zip(kernel.inputs, args, strict=False))

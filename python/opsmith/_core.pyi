@@ -11,7 +11,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from ._calls.foreign import Adopted
+from ._calls.host_arrays import Adopted
 from ._calls.plan import Plan
 
 Index: TypeAlias = Expr | int

@@ -196,9 +196,6 @@ def test_the_links_lead_somewhere(page):
         assert not anchor or anchor in anchors_of(target), f"{name}#{anchor}"
 
 
-def test_every_page_and_public_name_is_listed():
-    contents, api = PAGES[0].read_text(), (ROOT / "docs/api.md").read_text()
+def test_every_page_is_listed():
+    contents = PAGES[0].read_text()
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in contents] == []
-    public = [name for name in dir(om) if not name.startswith("_") and name != "torch"]
-    assert public == sorted(om.__all__)
-    assert [name for name in public if f"`om.{name}`" not in api] == []

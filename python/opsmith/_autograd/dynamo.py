@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import uuid
 from typing import Any
 
@@ -10,7 +9,7 @@ import torch
 from torch._dynamo.eval_frame import set_code_exec_strategy
 from torch._dynamo.types import FrameAction, FrameExecStrategy
 
-from .._calls import foreign
+from .._calls import device_arrays, foreign, host_arrays
 from .._calls.cache import Cache
 from .._core import Dispatcher
 from . import custom_op
@@ -67,9 +66,14 @@ def _outside_graph(kernel: Cache, /, *args: Any, **kwargs: Any) -> Any:
 
 def _hide_call_path() -> None:
     """After a break, the call is made from C++, and Dynamo would compile what that calls back."""
-    kinds = [each for each in vars(foreign).values() if isinstance(each, type)]
-    members = itertools.chain(*(vars(each).values() for each in (foreign, *kinds)))
-    for member in (Cache._miss, *members):
+    own = [
+        each
+        for module in (foreign, host_arrays, device_arrays)
+        for each in vars(module).values()
+        if getattr(each, "__module__", None) == module.__name__
+    ]
+    methods = [member for each in own if isinstance(each, type) for member in vars(each).values()]
+    for member in (Cache._miss, *own, *methods):
         if hasattr(member, "__code__"):
             skip = FrameExecStrategy(FrameAction.SKIP, FrameAction.SKIP)
             set_code_exec_strategy(member.__code__, skip)

@@ -118,14 +118,12 @@ class _PullBack:
         self._function, self._wrt = function, wrt
 
     def __call__(self, cotangent: Any, /, *args: Any, **kwargs: Any) -> Any:
-        rebinder = rebinding.active.get()
-        assert rebinder is not None
         arguments: dict[Any, Any] = dict([*enumerate(args), *kwargs.items()])
 
         def of_chosen(chosen: list[Any]) -> Any:
             values = arguments | dict(zip(self._wrt, chosen, strict=True))
             given = Call(args, kwargs).with_values(list(values.values()))
-            return self._function.run_traced(rebinder, given)
+            return self._function.run_traced(rebinding.current(), given)
 
         return Derivative(of_chosen, "vjp", 0)(
             [arguments[k] for k in self._wrt], cotangent=cotangent

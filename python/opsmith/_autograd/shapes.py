@@ -3,7 +3,6 @@ assumes about them becomes its guards."""
 
 from __future__ import annotations
 
-import contextlib
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,13 +14,13 @@ from torch._dynamo.utils import get_current_node
 from torch.fx.experimental.symbolic_shapes import optimization_hint
 from torch.utils._python_dispatch import _disable_current_modes
 
-from .._calls import foreign, rebinding, trees
+from .._calls import host_arrays, rebinding, trees
 from .._calls.history import History
 from .._calls.inputs import Inputs
 from .._calls.numbers import Policy
 from .._calls.overlap import Sharing
 from .._core import Expr, Recording
-from .._tracing import Array, Size, SymbolicInt, Trace, Tracer, refusals_enforced
+from .._tracing import Array, Size, SymbolicInt, Trace, Tracer, declare
 from .._tracing.array import Number
 from .._tracing.layouts import dense_strides
 
@@ -63,7 +62,6 @@ def _is_graph_input(value: Any) -> bool:
 class _Probe:
     def __init__(self, is_symbolic: bool) -> None:
         self._is_symbolic = is_symbolic
-        self._trace = Trace("probe")
         self._sizes: dict[str, SymbolicInt] = {}
         self._values: dict[Expr, Any] = {}
 
@@ -71,20 +69,15 @@ class _Probe:
         self, function: Callable[..., Any], tensors: list[Any], ints: list[Any], floats: list[float]
     ) -> Any:
         recording = Recording((), {})
-        with self._trace as trace:
+        with Trace("probe") as trace:
             arrays = list(map(self._array, tensors))
             sizes = list(map(self._size, ints))
-            numbers = [trace.scalar("number", each) for each in floats]
+            numbers = [declare.scalar("number", each) for each in floats]
             inputs = Inputs(trace, recording, Policy(History()), Sharing())
-            rebinder = rebinding.Rebinder(recording, inputs)
-            with (
-                _disable_current_modes(),  # What the kernel captures is real.
-                contextlib.closing(rebinder),
-                rebinding.activated(rebinder),
-                refusals_enforced(),
-            ):
+            # What the kernel captures is real.
+            with _disable_current_modes(), rebinding.Rebinder(recording, inputs).running():
                 result = function(arrays, sizes, numbers)
-            if not tensors or any(map(trace.is_written, trace.arguments)):
+            if not tensors or any(each.buffer.is_written for each in trace.arguments):
                 raise NotImplementedError("it takes no tensor, or writes an array")
             if any(_is_graph_input(recording.leaf(k)[1]) for k in range(len(recording))):
                 raise NotImplementedError("it captures a tensor that the graph may have written")
@@ -99,15 +92,15 @@ class _Probe:
         if not self._is_symbolic or isinstance(size, int) or size < 2:
             return int(size)
         if str(size) not in self._sizes:
-            traced = self._trace.size("size", optimization_hint(size), 2)
+            traced = declare.size("size", optimization_hint(size), 2)
             self._sizes[str(size)], self._values[traced.expr] = traced, size
         return self._sizes[str(size)]
 
     def _array(self, tensor: Any) -> Array:
         name = str(tensor.dtype).removeprefix("torch.")
-        dtype = foreign.bfloat16() if name == "bfloat16" else np.dtype(name)
+        dtype = host_arrays.bfloat16() if name == "bfloat16" else np.dtype(name)
         shape = tuple(map(self._size, tensor.shape))
-        return self._trace.array("tensor", dtype, shape, dense_strides(shape, dtype.itemsize, None))
+        return declare.array("tensor", dtype, shape, dense_strides(shape, dtype.itemsize, None))
 
     def _describe(self, leaf: Any) -> Any:
         if isinstance(leaf, Array) and not isinstance(leaf, Number):

@@ -13,7 +13,7 @@ inputs, numbers, history, overlap
     Which tracer stands for each array and number.
 plan, results
     What the variant checks, passes and returns at each call.
-foreign, device_arrays
+foreign, host_arrays, device_arrays
     Arrays that are not plain ndarrays.
 targets
     Which processor a variant is compiled for.

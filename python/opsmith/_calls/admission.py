@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 
 from .._tracing import Tracer, twin
-from .foreign import RefusedError, adopt
+from .foreign import adopt
+from .host_arrays import RefusedError
 from .spec import Spec
 
 #: Packages whose code and objects are used as they are.

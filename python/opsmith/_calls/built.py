@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -14,8 +15,9 @@ from .._tracing import error
 from . import trees
 from .cache import Cache
 from .explanation import Explanation
-from .foreign import RefusedError, adopt
+from .foreign import adopt
 from .history import History
+from .host_arrays import RefusedError
 from .numbers import Policy
 from .spec import Spec
 from .specialise import Call, Function
@@ -31,6 +33,8 @@ if TYPE_CHECKING:
 #: Sizes that are names are tuned for arrays of about this many elements.
 _TYPICAL_ELEMENTS = 1 << 20
 _LEAST_TYPICAL_SIZE = 64
+#: The name of `out=`, or of one of its leaves.
+_OUT = re.compile(r"out\b")
 
 
 class BuiltKernel(Cache):
@@ -42,6 +46,8 @@ class BuiltKernel(Cache):
 
     #: The kernel that it was built from, for pickling.
     _origin: Kernel
+    #: For a call that does not fit.
+    _remedy = "pass what it was built for, build it again, or call the kernel itself"
 
     def __init__(
         self, function: Function, call: Call, target: str | None, backend: Backend
@@ -154,9 +160,9 @@ class BuiltKernel(Cache):
     def _policy(self, call: Call) -> Policy:
         given, declared = self._leaves(call), self._declared
         if not self._function.has_own_out:
-            out = trees.named_leaves(call.kwargs.get("out"), "out")
-            given = {name: x for name, x in given.items() if name in declared or name not in out}
-            declared = {n: d for n, d in declared.items() if n in given or not n.startswith("out")}
+            optional = set(filter(_OUT.match, given.keys() ^ declared.keys()))
+            given = {name: x for name, x in given.items() if name not in optional}
+            declared = {name: x for name, x in declared.items() if name not in optional}
         for name in sorted(given.keys() ^ declared.keys()):
             raise self._misfit(TypeError, f"{'without' if name in given else 'with'} '{name}'")
         sizes: dict[str, tuple[int, str]] = {}
@@ -188,11 +194,7 @@ class BuiltKernel(Cache):
                 raise self._misfit(ValueError, difference)
 
     def _misfit(self, kind: type[Exception], difference: str) -> Exception:
-        return error(
-            kind,
-            f"{self.__name__} was built {difference}",
-            "pass what it was built for, build it again, or call the kernel itself",
-        )
+        return error(kind, f"{self.__name__} was built {difference}", self._remedy)
 
 
 def _built_again(origin: Kernel, call: Call, target: str | None) -> BuiltKernel:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import os
+import sys
 import threading
 import warnings
 from typing import Any, NamedTuple
 
-from .. import _autograd
 from .._core import Dispatcher, Recording, Variant
 from .._tracing import user_location
-from . import rebinding, settings
+from . import rebinding, settings, trees
 from .history import History
 from .numbers import Policy
 from .specialise import Call, Function, specialise
@@ -30,6 +30,19 @@ class CacheInfo(NamedTuple):
     maxsize: int
 
 
+def _needs_autograd(arguments: Any) -> bool:
+    torch = sys.modules.get("torch")
+    if torch is None or not torch.is_grad_enabled():
+        return False
+    leaves = trees.leaves(arguments)
+    return any(isinstance(leaf, torch.Tensor) and leaf.requires_grad for leaf in leaves)
+
+
+def _is_dynamo_tracing() -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and bool(torch.compiler.is_dynamo_compiling())
+
+
 class Cache(Dispatcher):
     """Calling it runs the variant that fits, in C++, or else `_miss` or `_inline`."""
 
@@ -47,7 +60,7 @@ class Cache(Dispatcher):
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """For torch.compile to read. Python itself calls the dispatcher directly."""
-        if _autograd.is_dynamo_tracing():
+        if _is_dynamo_tracing():
             from .._autograd import dynamo
 
             return dynamo.call(self, args, kwargs)
@@ -61,12 +74,10 @@ class Cache(Dispatcher):
         return Policy(self._history)
 
     def _inline(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        rebinder = rebinding.active.get()
-        assert rebinder is not None
-        return self._function.run_traced(rebinder, Call(args, kwargs))
+        return self._function.run_traced(rebinding.current(), Call(args, kwargs))
 
     def _miss(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if _autograd.is_recorded((args, kwargs)):
+        if _needs_autograd((args, kwargs)):
             from .._autograd import eager
 
             return eager.call(self, Call(args, kwargs))

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from .. import _core
 from .._tracing.layouts import dense_strides
-from .foreign import Adopted, RefusedError, TensorAdoption, bfloat16
+from .host_arrays import Adopted, RefusedError, TensorAdoption, bfloat16
 
 DLPACK_CUDA = 2
 DLPACK_CUDA_MANAGED = 13

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from .. import _core
 from .._core import MAX_SYMBOLIC_SIZE, Recording
-from .._tracing import Array, Size, SymbolicInt, Trace, error
+from .._tracing import Array, Size, SymbolicInt, Trace, declare, error
 from .history import Key
 from .numbers import Numbers, Policy, Source
 from .overlap import Operand, Sharing, Span
@@ -71,7 +71,7 @@ class Inputs:
         strides = self._strides(name, array, shape, first + 1 + array.ndim)
         self._layouts[leaf] = shape + strides
         self._pass_address(array, first, 0)
-        return self._trace.array(name, array.dtype, shape, strides, writable=writable)
+        return declare.array(name, array.dtype, shape, strides, writable=writable)
 
     def _shape(self, name: str, array: NDArray[Any], first: int) -> list[Size]:
         shape: list[Size] = list(array.shape)
@@ -132,13 +132,13 @@ class Inputs:
         else:
             self._pass_address(array, first, -offset)
             length = (span.end - span.begin) // width
-            base = self._trace.array(name, array.dtype, (length,), (width,))
+            base = declare.array(name, array.dtype, (length,), (width,))
             self._bases[span] = Operand(leaf, name, array, base)
             self._origins[id(base)] = (leaf, -offset)
         self.numbers.expect(first + 1, (*array.shape, *array.strides))
         self.numbers.constant(name, (offset, array.shape, array.strides))
         steps = [stride // width for stride in array.strides]
-        return self._trace.view(base, offset // width, array.shape, steps, writable=writable)
+        return declare.view(base, offset // width, array.shape, steps, writable=writable)
 
     def _pass_address(self, array: NDArray[Any], number: int, bias: int) -> None:
         slot = self._trace.graph.slot_count

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core import MAX_SYMBOLIC_SIZE, Expr, Recording
-from .._tracing import Size, SymbolicInt, Trace, error
+from .._tracing import Size, SymbolicInt, Trace, declare, error
 from .history import History, Key, Track
 from .plan import Plan
 from .spec import Spec
@@ -79,7 +79,7 @@ class Numbers:
             return value
         slot = self._trace.graph.slot_count
         self._plan.passed += [(slot + number - first, number, 0) for number in numbers]
-        tracer = self._trace.scalar(name, value)
+        tracer = declare.scalar(name, value)
         if not is_argument:
             self.guesses[key] = tracer
         self._count_number(name)
@@ -147,7 +147,7 @@ class Numbers:
             self.expect(number, [self._symbols[identity]])
         else:
             self._plan.passed.append((self._trace.graph.slot_count, number, 0))
-            symbol = self._trace.size(label, value, minimum, declared=declared, typical=typical)
+            symbol = declare.size(label, value, minimum, declared=declared, typical=typical)
             self._symbols[identity] = symbol
         return self._symbols[identity]
 

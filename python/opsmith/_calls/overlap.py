@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _core
-from .._tracing import Array, Trace, error
+from .._tracing import Array, error
 
 
 class Operand(NamedTuple):
@@ -38,9 +38,10 @@ class Span(NamedTuple):
         return begin < self.end and self.begin < end
 
 
-def _is_hazard(trace: Trace, written: Operand, other: Operand) -> bool:
+def _is_hazard(written: Operand, other: Operand) -> bool:
     """Whether a copy of `other`, made before the call, might differ from the real thing."""
-    return trace.is_written(other.tracer) or trace.is_used_after_write(other.tracer, written.tracer)
+    first_write, buffer = written.tracer.buffer.first_write, other.tracer.buffer
+    return buffer.is_written or (first_write is not None and buffer.last_use > first_write)
 
 
 @dataclass
@@ -59,17 +60,17 @@ class Sharing:
     def is_repeated(self, array: NDArray[Any]) -> bool:
         return any(_core.is_same_view(array, other) for other in self.repeated)
 
-    def learn(self, trace: Trace, operands: Sequence[Operand]) -> bool:
+    def learn(self, operands: Sequence[Operand]) -> bool:
         """Returns whether the trace has to be made again."""
         if not self.repeated and not self.spans:
-            self.written = {op.name for op in operands if trace.is_written(op.tracer)}
+            self.written = {op.name for op in operands if op.tracer.buffer.is_written}
         if not self.written:
             return False
         pairs = [
             (target, other)
             for a, b in _core.meeting_pairs([operand.array for operand in operands])
             for target, other in ((operands[a], operands[b]), (operands[b], operands[a]))
-            if trace.is_written(target.tracer)
+            if target.tracer.buffer.is_written
             and other.tracer is not target.tracer
             and self.span_of(target.array) is None
             and _core.may_share_elements(target.array, other.array)
@@ -77,7 +78,7 @@ class Sharing:
         if same := [a.array for a, b in pairs if _core.is_same_view(a.array, b.array)]:
             self.repeated += same
             return True
-        tangled = [target for target, other in pairs if _is_hazard(trace, target, other)]
+        tangled = [target for target, other in pairs if _is_hazard(target, other)]
         for target in tangled:
             if self.span_of(target.array) is None:
                 self.spans.append(_common_span(target, operands))

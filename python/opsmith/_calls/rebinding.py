@@ -32,10 +32,10 @@ from typing import Any
 import numpy as np
 
 from .._core import Dispatcher, Fetch, LeafKind, Recording
-from .._tracing import twin
+from .._tracing import refusals_enforced, twin
 from . import stand_ins, trees
 from .admission import OPAQUE_PACKAGES, check_unchanging, check_usable, is_library, is_user_function
-from .foreign import RefusedError
+from .host_arrays import RefusedError
 from .inputs import Inputs
 from .stand_ins import Captured, CapturedClass, side_effect
 
@@ -53,6 +53,13 @@ def activated(rebinder: Rebinder | None) -> Iterator[None]:
         yield
     finally:
         active.reset(token)
+
+
+def current() -> Rebinder:
+    """For code that runs only within a trace."""
+    rebinder = active.get()
+    assert rebinder is not None
+    return rebinder
 
 
 def _has_attributes(value: object) -> bool:
@@ -129,10 +136,15 @@ class Rebinder:
         self._argument_leaves = iter(range(len(recording)))
         self.subjects: list[stand_ins.Subject] = []
 
-    def close(self) -> None:
-        """Lets go of the call's arrays now. The copies form cycles, which would keep them."""
-        for holder in (*self.subjects, self):
-            vars(holder).clear()
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        """Around the traced function."""
+        try:
+            with activated(self), refusals_enforced():
+                yield
+        finally:  # The copies form cycles, which would keep the call's arrays.
+            for holder in (*self.subjects, self):
+                vars(holder).clear()
 
     # ---- Ways in
 

@@ -37,16 +37,15 @@ def store(result: Any, out: Any) -> Any:
             # The value may be a view of a target that is assigned before it.
             stores.append((target, value.copy() if isinstance(value, Array) else value))
             return target
-        keys = list(value) if isinstance(value, dict) else list(range(len(value)))
-        target_keys = range(len(target)) if isinstance(target, tuple | list) else target
-        if not _core.is_branch(target) or set(keys) != set(target_keys):
+        if not trees.has_keys_of(target, value):
             raise error(
                 ValueError,
                 f"the kernel returns a {type(value).__name__} of {len(value)}, "
                 f"and '{name}' does not have that form",
                 "give an array, or None, for each result",
             )
-        return trees.rebuild(value, [pair(value[k], target[k], f"{name}[{k!r}]") for k in keys])
+        items = [pair(value[k], target[k], f"{name}[{k!r}]") for k in trees.keys(value)]
+        return trees.rebuild(value, items)
 
     returned = pair(result, out, "out")
     for target, value in stores:

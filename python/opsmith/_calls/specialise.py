@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from .._core import Graph, Recording
-from .._tracing import Trace, error, refusals_enforced
+from .._tracing import Trace, error
 from . import rebinding, results
 from .history import Key, Track
 from .inputs import Inputs
@@ -114,7 +113,7 @@ def specialise(function: Function, call: Call, policy: Policy) -> Specialisation
             if merged := numbers.merged():
                 policy = policy._replace(merged={**policy.merged, **merged})
                 continue
-            must_repeat = sharing.learn(trace, inputs.operands)
+            must_repeat = sharing.learn(inputs.operands)
             inputs.check_writes()
             if not must_repeat:
                 plan = inputs.complete_plan()
@@ -125,7 +124,7 @@ def specialise(function: Function, call: Call, policy: Policy) -> Specialisation
 
 
 def _run(function: Function, call: Call, rebinder: rebinding.Rebinder) -> results.Returned:
-    with contextlib.closing(rebinder), rebinding.activated(rebinder), refusals_enforced():
+    with rebinder.running():
         values = [rebinder.argument(*named) for named in function.named_arguments(call)]
         result = function.run_traced(rebinder, call.with_values(values))
         rebinder.check_side_effects()

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from .._core import Fetch, is_branch
 from .._tracing import refusal
 from .admission import is_user_function
-from .foreign import RefusedError
+from .host_arrays import RefusedError
 
 if TYPE_CHECKING:
     from .rebinding import Rebinder

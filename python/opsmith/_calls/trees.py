@@ -18,6 +18,14 @@ def children(branch: Any, name: str) -> list[tuple[Any, str]]:
     return [(item, f"{name}[{position}]") for position, item in enumerate(branch)]
 
 
+def keys(branch: Any) -> list[Any]:
+    return list(branch if isinstance(branch, dict) else range(len(branch)))
+
+
+def has_keys_of(value: Any, branch: Any) -> bool:
+    return _core.is_branch(value) and set(keys(value)) == set(keys(branch))
+
+
 def rebuild(branch: Any, items: Iterable[Any]) -> Any:
     """A branch like this one, with other items."""
     if isinstance(branch, dict):

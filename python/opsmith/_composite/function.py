@@ -18,6 +18,8 @@ from . import custom
 
 #: A dtype, a shape, and the parts of an element in the axes of that shape.
 Elements = tuple[str, Sequence[int], Sequence[Expr]]
+#: For arguments that do not fit.
+REMEDY = "pass arrays in the order, shapes and types of the graph's input_desc"
 
 
 class GraphFunction:
@@ -65,7 +67,7 @@ class GraphFunction:
                 TypeError if array.dtype != wanted.dtype else ValueError,
                 f"{self.__name__} takes '{name}' as {wanted}, "
                 f"and was given {array.dtype}{list(array.shape)}",
-                "pass arrays in the order, shapes and types of the graph's input_desc",
+                REMEDY,
             )
         return array
 

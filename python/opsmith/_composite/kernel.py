@@ -17,7 +17,7 @@ from .._calls.numbers import Policy
 from .._calls.spec import Spec
 from .._calls.specialise import Call
 from .._tracing import error
-from .function import GraphFunction
+from .function import REMEDY, GraphFunction
 
 Source: TypeAlias = str | bytes | os.PathLike[str] | Mapping[str, Any]
 
@@ -26,6 +26,8 @@ _UNNAMED = "composite graph"
 
 class CompositeKernel(BuiltKernel):
     """A kernel whose arguments and results a composite graph declares. See `load_composite`."""
+
+    _remedy = REMEDY
 
     def __init__(self, graph: GraphFunction, target: str | None) -> None:
         self._graph = graph
@@ -64,13 +66,6 @@ class CompositeKernel(BuiltKernel):
         """The shape [] means the same as [1]."""
         is_scalar = found.shape == () and wanted.shape == (1,)
         super()._check_array(name, wanted, Spec((1,), found.dtype) if is_scalar else found, sizes)
-
-    def _misfit(self, kind: type[Exception], difference: str) -> Exception:
-        return error(
-            kind,
-            f"{self.__name__} was built {difference}",
-            "pass arrays in the order, shapes and types of the graph's input_desc",
-        )
 
 
 def load_composite(source: Source, *, target: str | None = None) -> CompositeKernel:

@@ -80,7 +80,7 @@ class Custom(Decoration):
         inputs = inexact_leaves(args)
         constants = recorded.constants(inputs)
         value = self.function(*with_inexact_leaves(args, constants), **kwargs)
-        if any(each.buffer.first_write is not None for each in constants):
+        if any(each.buffer.is_written for each in constants):
             what = f"differentiating '{self.__name__}', which updates an argument,"
             raise unsupported(what, "have it update a copy, and return that")
 

@@ -172,7 +172,7 @@ def _with_cotangent(signature: inspect.Signature, name: str) -> inspect.Signatur
 def _pass_on_writes(originals: list[Array], copies: list[Array], others: list[Array]) -> None:
     """A function updates its arguments under a derivative as it does alone."""
     for position, (original, copy) in enumerate(zip(originals, copies, strict=True)):
-        if copy.buffer.first_write is None:
+        if not copy.buffer.is_written:
             continue
         rest = [*originals[:position], *originals[position + 1 :], *others]
         if any(each.buffer is original.buffer for each in rest):

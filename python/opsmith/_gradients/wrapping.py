@@ -32,9 +32,7 @@ class Wrapped:
         return Wrapped, (self.callable, "unpickle")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        rebinder = rebinding.active.get()
-        assert rebinder is not None
-        function = self.callable if self._is_rebound else rebinder.root(self.callable)
+        function = self.callable if self._is_rebound else rebinding.current().root(self.callable)
         return function(*args, **kwargs)
 
 
@@ -56,11 +54,7 @@ def paired_leaves(model: Any, given: Any, name: str) -> list[tuple[Array, Any, s
     """Each float leaf of `model`, what `given` has in its place, and the name of that."""
     if not is_branch(model):
         return [(model, given, name)] if is_inexact(model) else []
-    keys = list(model) if isinstance(model, dict) else list(range(len(model)))
-    if given is not None and (
-        not is_branch(given)
-        or set(keys) != set(given if isinstance(given, dict) else range(len(given)))
-    ):
+    if given is not None and not trees.has_keys_of(given, model):
         raise error(
             ValueError,
             f"{name} must be a {type(model).__name__} of {len(model)}, like what it belongs to",
@@ -68,6 +62,6 @@ def paired_leaves(model: Any, given: Any, name: str) -> list[tuple[Array, Any, s
         )
     return [
         pair
-        for key in keys
+        for key in trees.keys(model)
         for pair in paired_leaves(model[key], given and given[key], f"{name}[{key!r}]")
     ]

@@ -8,12 +8,12 @@ that it writes are updated. A global may be a constant, an array, `range`, a `tw
 
 source
     The syntax that is allowed, and which names are live where.
-emitter
-    The script being built, its scalars, and its arrays.
+values, emitter
+    A script's scalars and arrays, and the script being built.
 indexing, arithmetic, functions
     What can be done with those.
-cells, sharing, rotation
-    Names that are assigned in a loop or a branch and used after it, and the arrays that they hold.
+scope, cells, sharing, rotation
+    Names; those that outlive the loop or branch that assigns them; and the arrays that they hold.
 expressions, iteration, statements
     The walk over a function.
 function

@@ -13,8 +13,9 @@ from .._tracing import dtypes, error, twin
 from .._tracing.array import Scalar
 from .._tracing.dtypes import INT64, DType
 from .._tracing.operands import as_array, as_axes
-from .emitter import INSIDE, Emitter, Position, Sizes, View, integer, parts_of, unsupported
+from .emitter import Emitter
 from .indexing import broadcast, moved, require_same
+from .values import INSIDE, Position, Sizes, View, integer, parts_of, unsupported
 
 
 def elementwise(emit: Emitter, function: Callable[..., Any], *operands: Any) -> Any:

@@ -11,7 +11,8 @@ from .._tracing import dtypes, error
 from .._tracing.array import Number, Scalar
 from .._tracing.operands import as_array, weak_type
 from . import indexing
-from .emitter import INSIDE, Emitter, Storage, View, is_scalar, parts_of, unsupported
+from .emitter import Emitter
+from .values import INSIDE, Storage, View, is_scalar, parts_of, unsupported
 
 UNSET: Any = object()
 

@@ -17,7 +17,8 @@ from .._tracing.operands import weak_type
 from . import arithmetic, functions, indexing
 from .arithmetic import elementwise
 from .cells import Cell
-from .emitter import INSIDE, Emitter, View, is_scalar, parts_of, unsupported
+from .emitter import Emitter
+from .values import INSIDE, View, is_scalar, parts_of, unsupported
 
 OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
@@ -199,7 +200,8 @@ class Expressions:
         if isinstance(op, ast.Is | ast.IsNot):
             if not any(each is None or isinstance(each, bool) for each in (left, right)):
                 raise unsupported("'is', with anything but None,", "compare with ==")
-            if isinstance(left, Scalar) and isinstance(right, bool):
+            is_computed = isinstance(left, Scalar) or isinstance(right, Scalar)
+            if is_computed and left is not None and right is not None:
                 raise unsupported("'is', with a computed truth value,", "test the value itself")
             return (left is right) == isinstance(op, ast.Is)
         if isinstance(op, ast.In | ast.NotIn):

@@ -12,8 +12,9 @@ from .._calls import rebinding
 from .._calls.kernel import Decoration, Kernel, kernel
 from .._tracing import attributed_to, error
 from .emitter import Emitter, Lessons, Retry
+from .scope import Names, globals_of
 from .source import Files, Source, pack_files, source_of, unpack_files
-from .statements import Frame, Names, bound_arguments, globals_of
+from .statements import Frame, bound_arguments
 
 
 def _translate(source: Source, names: Names, bind: Callable[[Emitter], dict[str, Any]]) -> Any:
@@ -63,10 +64,9 @@ class ScriptFunction(Decoration):
         return _unpickled, (pack_files(self.decorated), self.decorated)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        rebinder = rebinding.active.get()
-        if rebinder is None:
+        if rebinding.active.get() is None:
             return self.decorated(*args, **kwargs)
-        function = rebinder.root(self.decorated)
+        function = rebinding.current().root(self.decorated)
         return _translate(
             source_of(function.__code__),
             globals_of(function),

@@ -17,7 +17,8 @@ from .._tracing.operands import as_array, weak_type
 from .._tracing.twins import Twin
 from . import arithmetic, indexing
 from .arithmetic import elementwise, reduce
-from .emitter import INSIDE, Emitter, Position, View, integer, is_scalar, parts_of, unsupported
+from .emitter import Emitter
+from .values import INSIDE, Position, View, integer, is_scalar, parts_of, unsupported
 
 
 class Intrinsic:

@@ -10,7 +10,8 @@ from typing import Any
 from .._core import Expr
 from .._tracing import dtypes, error
 from .._tracing.operands import as_array
-from .emitter import Emitter, Position, Sizes, View, is_scalar, parts_of, unsupported
+from .emitter import Emitter
+from .values import Position, Sizes, View, is_scalar, parts_of, unsupported
 
 
 def moved(emit: Emitter, view: View, shape: Sizes, move: Callable[[Position], Position]) -> View:

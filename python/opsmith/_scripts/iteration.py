@@ -11,8 +11,9 @@ from .._core import Expr
 from .._tracing import error, original
 from .._tracing.array import Scalar
 from . import indexing
-from .emitter import Emitter, View, integer, unsupported
+from .emitter import Emitter
 from .expressions import Expressions
+from .values import View, integer, unsupported
 
 
 @dataclass

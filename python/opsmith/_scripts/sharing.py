@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from .._core import Expr
 from .._tracing import attributed_to, dtypes, error, user_location
+from .values import Sizes, Storage, View
 
 if TYPE_CHECKING:
-    from .emitter import Emitter, Sizes, Storage, View
+    from .emitter import Emitter
 
 _NO_ARGUMENT = -1
 _LESSON = "arguments to write back"

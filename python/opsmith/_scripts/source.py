@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import copy
 import dis
 import functools
@@ -155,27 +156,28 @@ def _identity(code: CodeType) -> object:
     return code.co_name, code.co_firstlineno, code.co_code, *_outline(code)
 
 
+def definition_of(code: CodeType) -> ast.FunctionDef:
+    """The `def` as its file has it now, with that file's line numbers."""
+    with contextlib.suppress(OSError, SyntaxError):
+        lines, first = inspect.getsourcelines(code)
+        # An indented definition parses under any header.
+        is_indented = lines[0][:1].isspace()
+        for node in ast.walk(ast.parse("if 1:\n" * is_indented + "".join(lines))):
+            if isinstance(node, ast.FunctionDef) and code.co_name != "<lambda>":
+                return ast.increment_lineno(node, first - 1 - is_indented)
+    with attributed_to((code.co_filename, code.co_firstlineno)):
+        cause = f"the source of '{code.co_name}' cannot be found"
+        raise error(OSError, cause, "define it with def, in a file or a notebook's cell")
+
+
 @functools.lru_cache(maxsize=1024)
 def _parsed(code: CodeType, file: str) -> Source:
     if _unpacked_files and not linecache.getlines(file):
         file = _unpacked_files.get(_identity(code), file)
         code = code.replace(co_filename=file)
-    try:
-        lines, first = inspect.getsourcelines(code)
-        # An indented definition parses under any header.
-        is_indented = lines[0][:1].isspace()
-        tree = ast.parse("if 1:\n" * is_indented + "".join(lines))
-    except (OSError, SyntaxError):
-        tree = None
-    definition = tree and next((n for n in ast.walk(tree) if isinstance(n, ast.FunctionDef)), None)
+    definition = definition_of(code)
+    source = Source(definition, file)
     with attributed_to((file, code.co_firstlineno)):
-        if not definition or code.co_name == "<lambda>":
-            raise error(
-                OSError,
-                f"the source of '{code.co_name}' cannot be found",
-                "define it with def, in a file or a notebook's cell",
-            )
-        ast.increment_lineno(definition, first - 1 - is_indented)
         # Test runners rewrite assertions, and classes rename private names.
         is_rewritten = any(
             isinstance(node, ast.Assert) or getattr(node, "attr", "").startswith("__")
@@ -189,7 +191,7 @@ def _parsed(code: CodeType, file: str) -> Source:
                 f"the source of '{code.co_name}' has changed since it was imported",
                 "reload its module, or restart Python",
             )
-    return Source(definition, file)
+    return source
 
 
 def source_of(code: CodeType) -> Source:

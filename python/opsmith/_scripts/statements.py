@@ -16,12 +16,15 @@ from .._core import Expr
 from .._tracing import attributed_to, dtypes, error
 from . import functions, indexing, iteration
 from .cells import Cell
-from .emitter import MAX_STATEMENTS, Emitter, Storage, View, strong, unsupported
+from .emitter import Emitter
 from .expressions import Expressions
 from .rotation import rotation_of
+from .scope import Names, Scope, globals_of
 from .source import Source, assigned_names, source_of
+from .values import View, unsupported
 
-Names = Callable[[str], Any]
+#: Of the statements that one call translates, with functions inlined and tuples unrolled.
+MAX_STATEMENTS = 20_000
 _EXCEPTIONS = "ValueError IndexError TypeError RuntimeError AssertionError NotImplementedError"
 
 
@@ -33,38 +36,12 @@ class _Loop:
     trip: int
 
 
-def globals_of(function: FunctionType) -> Names:
-    cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
-    return lambda name: cells[name].cell_contents if name in cells else function.__globals__[name]
-
-
-def _storages(value: Any) -> Iterator[Storage]:
-    if isinstance(value, Cell):
-        yield from _storages(value.arrays)
-    elif isinstance(value, View) and value.storage is not None:
-        yield value.storage
-    elif isinstance(value, tuple | list):
-        for item in value:
-            yield from _storages(item)
-
-
 class Frame(Expressions):
     def __init__(
         self, emit: Emitter, source: Source, names: Names, path: tuple[Hashable, ...] = ()
     ) -> None:
         self.emit, self.path = emit, path
-        self._source, self._globals = source, names
-        self._start = emit.tick()
-        self._values: dict[str, Any] = {}
-        #: Names whose cells an open construct needs, and those that have a value on every way here.
-        self._pinned: set[str] = set()
-        self._set: set[str] = set()
-        #: The names that may be read after the current statement, apart from those it assigns.
-        self._live: frozenset[str] = frozenset()
-        #: The names that the innermost block has assigned.
-        self._fresh_names: set[str] = set()
-        #: The arrays that the current statement assigns, each as often as it does.
-        self._assigned_arrays: list[Storage] = []
+        self._source, self._scope = source, Scope(emit, source, names, path)
         self._loops: list[_Loop] = []
         self._level = emit.steps.level
         self._result: Any = None
@@ -75,8 +52,7 @@ class Frame(Expressions):
         self.last_line = source.line
 
     def run(self, arguments: dict[str, Any]) -> Any:
-        self._values = {name: self.emit.hold(value, name) for name, value in arguments.items()}
-        self._set = set(arguments)
+        self._scope.receive(arguments)
         if not self.path:
             self.emit.sharing.arguments = [x for x in arguments.values() if isinstance(x, View)]
         has_ended = self._block(self._source.body, tail=ast.Return)
@@ -88,93 +64,14 @@ class Frame(Expressions):
         self.emit.steps.close()
         return self._result_cell.read()
 
-    # ---- Names
-
     def lookup(self, name: str) -> Any:
-        if name in self._values:
-            value = self._values[name]
-            return value.read(is_surely_set=name in self._set) if isinstance(value, Cell) else value
-        if name in self._source.locals:
-            cause = f"'{name}' is used before it has a value"
-            raise error(UnboundLocalError, cause, "assign it first")
-        try:
-            return self.emit.enter(self._globals(name), name)
-        except KeyError:
-            raise error(NameError, f"name '{name}' is not defined", "define or import it") from None
-
-    def _holders(self, storage: Storage) -> list[str]:
-        return [name for name in self._live if storage in _storages(self._values.get(name))]
-
-    def _is_shared(self, storage: Storage) -> bool:
-        """Whether an array can be reached other than through a name that is being assigned."""
-        is_repeated = self._assigned_arrays.count(storage) > 1
-        return self._outlives_call(storage) or is_repeated or bool(self._holders(storage))
-
-    def _outlives_call(self, storage: Storage) -> bool:
-        return bool(self.path) and storage.created < self._start
-
-    def _bind(self, name: str, value: Any) -> None:
-        value = tuple(map(strong, value)) if type(value) is tuple else strong(value)
-        if name not in self._pinned:
-            self._values[name] = self.emit.hold(value, name)
-            self.emit.christen(self._values[name], name)
-        else:
-            cell = self._values[name]
-            if cell.storage is not None and value is not cell.arrays:
-                self._detach(cell.storage)
-            cell.write(value)
-        self._set.add(name)
-
-    def _detach(self, storage: Storage) -> None:
-        """Another name for a cell's array keeps the elements that are about to be replaced."""
-        holders = self._holders(storage)
-        for name in holders:
-            value = self._values[name]
-            is_whole = isinstance(value, View) and value is storage.whole
-            if len(holders) > 1 or not is_whole or name not in self._fresh_names:
-                what = f"keeping '{name}', a view of an array whose name is assigned in a loop,"
-                raise unsupported(what, "copy it")
-            self._values[name] = self._set_aside(value, name, is_shared=False)
-
-    def _set_aside(self, array: View, name: str, *, is_shared: bool) -> View:
-        """Moves the array out of a cell that is about to get another."""
-        emit, sharing = self.emit, self.emit.sharing
-        copy = sharing.new_copy(name, array.dtype, array.shape, emit.steps.level)
-        assert array.storage is not None and copy.storage is not None
-        sharing.write_back(copy.storage)
-        with emit.refilling(copy):
-            emit.fill(copy, array.read)
-        if is_shared:
-            sharing.note_shared(array.storage, copy.storage, name)
-        else:
-            sharing.note_moved(array, copy.storage, name)
-        return copy
-
-    @contextlib.contextmanager
-    def _construct(self, node: ast.stmt, live: frozenset[str]) -> Iterator[dict[str, Any]]:
-        """Gives cells to the names that it assigns and that outlive it. Yields the values."""
-        names = sorted(assigned_names([node]) & live - self._pinned)
-        for name in names:
-            cell = Cell(self.emit, name, (self.path, node, name), self._is_shared)
-            if name in self._values:
-                self._live = live - {name}
-                before = self._values[name]
-                if name in self._set or not isinstance(before, Cell):
-                    cell.write(strong(self.lookup(name)))
-                else:
-                    cell = before
-            self._values[name] = cell
-        self._pinned.update(names)
-        values = dict(self._values)
-        yield values
-        self._values = values
-        self._pinned.difference_update(names)
+        return self._scope.lookup(name)
 
     # ---- Statements
 
     def _block(self, body: Sequence[ast.stmt], tail: type | None = None) -> bool:
         """Returns whether it never reaches its end. A last `tail` need not jump."""
-        outer, self._fresh_names = self._fresh_names, set()
+        outer, self._scope.fresh = self._scope.fresh, set()
         try:
             for node in body:
                 with self._located(node):
@@ -182,7 +79,7 @@ class Frame(Expressions):
                         return True
             return False
         finally:
-            self._fresh_names = outer
+            self._scope.fresh = outer
 
     @contextlib.contextmanager
     def _located(self, node: ast.stmt) -> Iterator[None]:
@@ -205,20 +102,17 @@ class Frame(Expressions):
 
     def _statement(self, node: ast.stmt, tail: type | None) -> bool:
         emit = self.emit
-        self._live = self._source.live_after[node] - assigned_names([node])
+        self._scope.live = self._source.live_after[node] - assigned_names([node])
         is_compound = isinstance(node, ast.If | ast.For | ast.While)
         if is_compound and self._result_cell is None and emit.steps.level == self._level:
             self._prepare_for_returns(node)
         match node:
+            case ast.Assign([target], value) if not isinstance(target, ast.Tuple | ast.List):
+                self._assign(target, self.evaluate(value))
             case ast.Assign(targets, value):
-                result = self.evaluate(value)
-                if len(targets) > 1 or isinstance(targets[0], ast.Tuple | ast.List):
-                    self._assigned_arrays = [*_storages(result)] * len(targets)
-                    result = self._held_apart(result)
-                    self._assigned_arrays = [*_storages(result)] * len(targets)
-                for target in targets:
-                    self._assign(target, result)
-                self._assigned_arrays = []
+                with self._scope.assigning_at_once(self.evaluate(value), len(targets)) as result:
+                    for each in targets:
+                        self._assign(each, result)
             case ast.AnnAssign(target, _, value) if value is not None:
                 self._assign(target, self.evaluate(value))
             case ast.AugAssign():
@@ -242,23 +136,11 @@ class Frame(Expressions):
                 self._raise(exception)
         return isinstance(node, ast.Break | ast.Continue | ast.Return | ast.Raise)
 
-    def _held_apart(self, value: Any) -> Any:
-        """Also copies the arrays that belong to names, which the same statement may assign."""
-        if isinstance(value, tuple | list):
-            return (
-                type(value)(map(self._held_apart, value)) if type(value) in (tuple, list) else value
-            )
-        cells = [self._values[name] for name in self._pinned - self._live]
-        reassigned = {each for each in _storages(cells) if self.emit.sharing.is_copy(each)}
-        if isinstance(value, View) and value.storage is not None and value.storage in reassigned:
-            return self._set_aside(value, "swapped", is_shared=self._is_shared(value.storage))
-        return self.emit.hold(value)
-
     def _assign(self, target: ast.expr, value: Any) -> None:
         match target:
             case ast.Name(name):
-                self._bind(name, value)
-                self._fresh_names.add(name)
+                self._scope.bind(name, value)
+                self._scope.fresh.add(name)
             case ast.Tuple(targets) | ast.List(targets):
                 items = self.emit.hold(self.unpack(value))
                 if len(items) != len(targets):
@@ -287,9 +169,8 @@ class Frame(Expressions):
         if isinstance(target, ast.Name):
             place = self.lookup(target.id)
             if not isinstance(place, View):
-                return self._bind(
-                    target.id, self.operate(node.op, place, self.evaluate(node.value))
-                )
+                result = self.operate(node.op, place, self.evaluate(node.value))
+                return self._scope.bind(target.id, result)
         else:
             place = self._place(None, target)[1]
         old = place if place.shape else place.at(())
@@ -307,17 +188,18 @@ class Frame(Expressions):
         condition = self.test(node.test)
         if condition.constant is not None:
             return self._block(node.body if condition.constant else node.orelse, tail)
-        before, after = self._set, []
-        with self._construct(node, self._source.live_after[node]) as values:
+        scope, after = self._scope, []
+        with scope.construct(node, self._source.live_after[node]) as start_over:
             emit.steps.open_branch(condition)
             for arm in (node.body, node.orelse):
-                self._values, self._set = dict(values), set(before)
+                start_over()
                 if not self._block(arm, tail):
-                    after.append(self._set)
+                    after.append(scope.surely_set)
                 emit.steps.otherwise()
             emit.trace.locate()
             emit.steps.close()
-        self._set = set.intersection(*after) if after else before
+        if after:
+            scope.surely_set = set.intersection(*after)
         return not after
 
     def _loop(self, node: ast.For | ast.While) -> bool:
@@ -325,16 +207,15 @@ class Frame(Expressions):
         walk = iteration.walk_of(self, node.iter) if isinstance(node, ast.For) else None
         if walk is not None and isinstance(node, ast.For) and self._rotate(node, walk):
             return self._block(node.orelse)
-        before = self._set
-        with self._construct(node, source.live_after[node] | source.live_at_head[node]) as values:
+        live = source.live_after[node] | source.live_at_head[node]
+        with self._scope.construct(node, live) as start_over:
             self._loops.append(_Loop(emit.steps.open_region(False), 0))
 
             def trip(item: Any) -> None:
-                self._values, self._set = dict(values), set(before)
+                start_over()
                 self._loops[-1].trip = emit.steps.open_region(False)
                 if isinstance(node, ast.For):
-                    self._live = source.live_at_head[node] - assigned_names([node.target])
-                    self._assign(node.target, item)
+                    self._assign_item(node, item)
                 self._block(node.body, tail=ast.Continue)
                 emit.steps.close()
 
@@ -345,18 +226,20 @@ class Frame(Expressions):
                 is_endless = False
                 walk.run(emit, ast.unparse(node.target), trip)
             self._loops.pop()
-            self._values, self._set = dict(values), set(before)
+            start_over()
             has_ended = is_endless or self._block(node.orelse)
             emit.steps.close()
-        self._set = before
         return has_ended and not _breaks(node.body)
+
+    def _assign_item(self, loop: ast.For, item: Any) -> None:
+        self._scope.live = self._source.live_at_head[loop] - assigned_names([loop.target])
+        self._assign(loop.target, item)
 
     def _rotate(self, node: ast.For, walk: iteration.Walk) -> bool:
         """Emits a loop that passes arrays round among names, if it can be written out."""
         emit, source, graph = self.emit, self._source, self.emit.graph
-        arrays = {name for name, value in self._values.items() if isinstance(value, View)}
-        rotation = rotation_of(source, node, arrays)
-        if rotation is None or rotation.names & self._pinned or walk.is_unrolled:
+        rotation = rotation_of(source, node, self._scope.names_of_arrays())
+        if rotation is None or rotation.names & self._scope.pinned or walk.is_unrolled:
             return False
         walk, period = walk.from_zero(emit), rotation.period
         trips = graph.apply("max", walk.end, 0)
@@ -366,18 +249,15 @@ class Frame(Expressions):
 
         def run(first: Expr, count: int) -> None:
             for position in range(count):
-                self._live = source.live_at_head[node] - assigned_names([node.target])
-                self._assign(node.target, walk.item(first + position))
+                self._assign_item(node, walk.item(first + position))
                 self._block(node.body)
 
-        before, live = self._set, source.live_after[node] | source.live_at_head[node]
+        live = source.live_after[node] | source.live_at_head[node]
         with (
-            self._construct(node, live - rotation.names) as values,
+            self._scope.construct(node, live - rotation.names),
             emit.loop(ast.unparse(node.target), 0, trips // period) as group,
         ):
-            self._values, self._set = dict(values), set(before)
             run(graph.cast("int64", group) * period, period)
-        self._set = before
         run(trips - rest, rest)
         return True
 
@@ -405,7 +285,7 @@ class Frame(Expressions):
         """Opens the region that a return leaves, once one is known to be inside a construct."""
         self._outermost = node
         if (self.path, node, "returns") in self.emit.lessons.facts:
-            is_shared = self._outlives_call if self.path else None
+            is_shared = self._scope.outlives_call if self.path else None
             self._result_cell = Cell(self.emit, "result", (self.path, node), is_shared)
             self._end = self.emit.steps.open_region(False)
 
@@ -437,9 +317,7 @@ class Frame(Expressions):
         if isinstance(function, functions.Method):
             return function.function(*args, **kwargs)
         if isinstance(function, Cache):
-            rebinder = rebinding.active.get()
-            assert rebinder is not None
-            function = rebinder.root(inspect.unwrap(function._function.callable))
+            function = rebinding.current().root(inspect.unwrap(function._function.callable))
         if isinstance(function, MethodType) and isinstance(function.__func__, FunctionType):
             function, args = function.__func__, [function.__self__, *args]
         if not isinstance(function, FunctionType):

@@ -1,20 +1,22 @@
 """Turns NumPy calls into a stage graph. The rest of the package needs only the names below.
 
     with Trace("scale") as trace:
-        n = trace.size("n", 100, minimum=2)
-        x = trace.array("x", np.dtype("float32"), (n,), (4,))
-        outcome = finish([function(x, trace.scalar("factor", 0.5))])
+        n = declare.size("n", 100, minimum=2)
+        x = declare.array("x", np.dtype("float32"), (n,), (4,))
+        outcome = finish([function(x, declare.scalar("factor", 0.5))])
     compile(trace.graph)  # valid wherever all of trace.conditions hold
 
 Trace
-    The graph being built, its arguments and its conditions. `current()` is the active one or None.
+    The graph being built, and its conditions. `current()` is the active one or None.
+declare
+    Gives it sizes, scalars and arrays as arguments.
 Tracer
     The base class of every traced value: `Array` and `SymbolicInt`, which stands for a Python int.
 finish
     Ends a trace, and describes what the function returned as an `Outcome`.
 twin
     Maps the value of a global or builtin to its tracing twin; anything else comes back as it is.
-    `BUILTIN_TWINS` has the builtins by name, and `original` undoes `twin`.
+    `original` undoes it.
 error
     An exception that gives a cause, the user's line (`user_location`) and a remedy.
     A `refusal` is one that NumPy would not raise; under `refusals_enforced` it cannot be caught.
@@ -24,7 +26,8 @@ as_float, widened, narrowed, math_function, lowest
     What library operators need beyond NumPy: control of half precision, and the core's functions.
 """
 
-from . import functions as functions  # Registers what it implements.
+# These register what they implement.
+from . import builtin_twins, conversions, functions, methods, operators  # noqa: F401
 from .array import Array
 from .dtypes import lowest
 from .elementwise import math_function
@@ -35,10 +38,9 @@ from .results import Argument, Constant, Leaf, NewArray, Outcome, Result, ViewOf
 from .sizes import Size, SymbolicInt
 from .trace import Trace, current
 from .tracer import Traced, Tracer
-from .twins import BUILTIN_TWINS, original, twin
+from .twins import original, twin
 
 __all__ = [
-    "BUILTIN_TWINS",
     "Argument",
     "Array",
     "Constant",

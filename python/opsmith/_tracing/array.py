@@ -152,7 +152,7 @@ class Array(Tracer):
         raise refusal(UnknownValueError, cause, remedy)
 
     if TYPE_CHECKING:
-        # methods.py adds these and many more.
+        # operators.py, conversions.py and methods.py add these and many more.
         __abs__: Any
         __add__: Any
         __getitem__: Any

@@ -110,14 +110,19 @@ class Buffer:
 
     def use(self) -> Trace:
         """Records a read or a write."""
-        if self.trace is not current():
+        trace = self.trace
+        if trace is not current():
             raise error(
                 RuntimeError,
                 "a traced array was used after the trace that made it had ended",
                 "return arrays from a kernel instead of keeping them in outside variables",
             )
-        self.trace.note_use(self)
-        return self.trace
+        self.last_use = trace.clock = trace.clock + 1
+        return trace
+
+    @property
+    def is_written(self) -> bool:
+        return self.first_write is not None
 
     def held(self) -> tuple[int | Expr, ...]:
         self.use()

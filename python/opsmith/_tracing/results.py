@@ -81,7 +81,7 @@ def finish(leaves: Sequence[object]) -> Outcome:
     for buffer, views in by_buffer.items():
         described.update(zip(map(id, views), _describe(buffer, views, arrays), strict=True))
     for buffer in dict.fromkeys(argument.buffer for argument in trace.arguments):
-        if buffer.first_write is not None:
+        if buffer.is_written:
             for source, stage in zip(buffer.inputs, stored_stages(buffer), strict=True):
                 trace.graph.update(source, stage)
     if trace.has_writes or any(isinstance(leaf, ViewOf) for leaf in described.values()):

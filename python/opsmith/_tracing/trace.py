@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Sequence
 from contextvars import ContextVar
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any
@@ -16,9 +15,6 @@ from .errors import error, user_location
 
 if TYPE_CHECKING:
     from .array import Array
-    from .buffer import Buffer
-    from .dtypes import DType
-    from .sizes import Size, SymbolicInt
 
 _current: ContextVar[Trace | None] = ContextVar("opsmith_trace", default=None)
 
@@ -39,12 +35,7 @@ def active() -> Trace:
 
 
 class Trace:
-    """Records a function as a graph, while it is the current trace.
-
-    `size`, `scalar` and `array` each take the graph's next slot. Anything complex takes two: the
-    real part, then the imaginary part, whose address is half an element further on. The trace
-    takes slots of its own too, so read `graph.slot_count` before each of those calls.
-    """
+    """Records a function as a graph, while it is the current trace."""
 
     def __init__(self, name: str) -> None:
         self.graph = _core.Graph(name)
@@ -61,7 +52,8 @@ class Trace:
         self._examples: dict[Expr, Expr] = {}
         self._parameters: list[tuple[int, Expr]] = []
         self._assumed: set[Expr] = set()
-        self._clock = 0
+        #: Advances at each read or write of a buffer.
+        self.clock = 0
 
     def __enter__(self) -> Trace:
         self._token = _current.set(self)
@@ -70,75 +62,9 @@ class Trace:
     def __exit__(self, *exception: object) -> None:
         _current.reset(self._token)
 
-    # ---- Arguments
+    # ---- Sizes and scalars
 
-    def size(
-        self, name: str, value: int, minimum: int = 0, *, declared: bool = False, typical: int = 0
-    ) -> SymbolicInt:
-        """A size, stride or Python int in [minimum, MAX_SYMBOLIC_SIZE] that is `value` this time.
-
-        A `declared` size comes from a `spec`: needing its value is an error, not a condition.
-        Sizes that may have to broadcast together should be declared with the same `value`.
-        The kernel is tuned for `typical`, if that is given.
-        """
-        from .sizes import SymbolicInt
-
-        expr = self.graph.size(name, typical or value, minimum)
-        self._note_parameter(expr, value)
-        self.has_declared_sizes |= declared
-        return SymbolicInt(expr, value, _core.MAX_SYMBOLIC_SIZE)
-
-    def scalar(self, name: str, value: float | complex | np.generic) -> Array:
-        """A run-time scalar: weak for a Python float or complex, strong for a NumPy scalar."""
-        from . import dtypes
-        from .array import Number, Scalar
-
-        dtype = dtypes.supported(np.asarray(value).dtype)
-        plain: Any = value.item() if isinstance(value, np.generic) else value
-        parts = []
-        for example in (plain.real, plain.imag) if dtype.kind == "c" else (plain,):
-            parts.append(self.graph.scalar(name, dtypes.working_name(dtype)))
-            self._note_parameter(parts[-1], example)
-        return (Scalar if isinstance(value, np.generic) else Number).holding(dtype, tuple(parts))
-
-    def array(
-        self,
-        name: str,
-        dtype: DType,
-        shape: Sequence[Size],
-        strides: Sequence[Size],
-        *,
-        writable: bool = True,
-    ) -> Array:
-        """An array argument with strides in bytes. May be called at any point of the trace."""
-        from .array import Array
-        from .buffer import Buffer
-
-        array = Array(Buffer.argument(name, dtype, tuple(shape), tuple(strides)), writable=writable)
-        self.arguments.append(array)
-        return array
-
-    def view(
-        self,
-        base: Array,
-        offset: Size,
-        shape: Sequence[Size],
-        strides: Sequence[Size],
-        *,
-        writable: bool = True,
-    ) -> Array:
-        """An argument that lies within the 1-d array `base`. Takes no slot.
-
-        `offset` and `strides` count elements of `base`.
-        """
-        from .array import Array
-
-        view = base.view_map.strided(offset, tuple(shape), tuple(strides))
-        array = Array(base.buffer, view, writable=writable)
-        self.arguments.append(array)
-        return array
-
-    def _note_parameter(self, parameter: Expr, example: Any) -> None:
+    def note_parameter(self, parameter: Expr, example: Any) -> None:
         self._parameters.append((self.graph.slot_count - 1, parameter))
         self._examples[parameter] = self.graph.constant(parameter.dtype, example)
 
@@ -146,21 +72,6 @@ class Trace:
         """The sizes and scalars that have this slot or a later one."""
         first = bisect_left(self._parameters, first_slot, key=itemgetter(0))
         return [parameter for _, parameter in self._parameters[first:]]
-
-    # ---- What the function did to them
-
-    def is_written(self, argument: Array) -> bool:
-        return argument.buffer.first_write is not None
-
-    def is_used_after_write(self, argument: Array, written: Array) -> bool:
-        """Whether `argument` was read or written after `written` was first written."""
-        first = written.buffer.first_write
-        return first is not None and argument.buffer.last_use > first
-
-    def note_use(self, buffer: Buffer) -> int:
-        self._clock += 1
-        buffer.last_use = self._clock
-        return self._clock
 
     # ---- Conditions
 

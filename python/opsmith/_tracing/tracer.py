@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import sys
-from typing import Any, TypeAlias
+from collections.abc import Callable
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -11,10 +12,11 @@ from .errors import is_users
 
 #: Whatever user code may hold: a tracer, a number or a nested list of them.
 Traced: TypeAlias = Any
+T = TypeVar("T")
 
 
 class Tracer:
-    """Gets NumPy's protocols, operators and methods in methods.py, which sits above the rest."""
+    """Gets its operators, conversions and methods from those modules, which sit above the rest."""
 
     __slots__ = ()
 
@@ -25,6 +27,21 @@ class Tracer:
     def __class__(self) -> Any:
         """The user's `match` statements ask for this. Our own `isinstance` must get the truth."""
         return self.apparent_type if is_users(sys._getframe(1)) else type(self)
+
+
+def attach(name: str, member: object, *owners: type) -> None:
+    for owner in owners:
+        setattr(owner, name, member)
+
+
+def attached(name: str, *owners: type) -> Callable[[T], T]:
+    """`attach`, as a decorator."""
+
+    def decorate(member: T) -> T:
+        attach(name, member, *owners)
+        return member
+
+    return decorate
 
 
 def contains_tracer(value: object) -> bool:

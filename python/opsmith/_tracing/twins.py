@@ -1,29 +1,24 @@
-"""Stand-ins for NumPy, `math` and some builtins that work on tracers as well as on plain values.
+"""Stand-ins for NumPy and `math` that work on tracers as well as on plain values.
 
 NumPy's protocols alone would miss `np.zeros(3)[0] = x`, `np.float32(x)` and `math.sqrt(x)`.
 """
 
 from __future__ import annotations
 
-import builtins
-from collections.abc import Callable
 from functools import reduce
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any, NoReturn
 
 import numpy as np
 
-from . import dtypes, numbers, sizes, stages
+from . import dtypes, numbers, stages
 from .array import Array, Scalar
-from .complexes import pair
-from .dispatch import IMPLEMENTATIONS, Function, Lazy, call, is_distribution, xp
+from .dispatch import IMPLEMENTATIONS, Function, call, is_distribution, xp
 from .elementwise import math_function
 from .errors import error, unsupported
-from .methods import length
 from .operands import as_array, weak_type
-from .sizes import SymbolicInt
 from .trace import current
-from .tracer import Traced, Tracer, contains_tracer
+from .tracer import Traced, Tracer, attach, contains_tracer
 
 _PLAIN = (bool, int, float, complex, np.generic)
 _FUNCTION_TYPES = (np.ufunc, FunctionType, BuiltinFunctionType, type(np.sum))
@@ -72,7 +67,7 @@ class TypeTwin(Twin):
         return dtype
 
     def __instancecheck__(self, value: object) -> bool:
-        return isinstance(_stand_in(value), self.__wrapped__)
+        return isinstance(stand_in(value), self.__wrapped__)
 
     def __subclasscheck__(self, subclass: type) -> bool:
         return issubclass(original(subclass), self.__wrapped__)
@@ -135,16 +130,19 @@ def original(value: Any) -> Any:
 
 
 #: By the identity of the original, which its twin keeps alive.
-_twins: dict[int, Any] = {}
+TWINS: dict[int, Any] = {}
 
 
 def twin(value: Any) -> Any:
-    found = _twins.get(id(value))
+    found = TWINS.get(id(value))
     if found is None:
         found = _make_twin(value)
         if found is not value and not isinstance(found, _Random):
-            _twins[id(value)] = found
+            TWINS[id(value)] = found
     return found
+
+
+attach("__array_namespace__", lambda _, *, api_version=None: twin(np), Array)
 
 
 def _make_twin(value: Any) -> Any:
@@ -158,7 +156,7 @@ def _make_twin(value: Any) -> Any:
         if issubclass(value, np.generic) and value not in _ABSTRACT_TYPES:
             return _scalar_type_twin(value)
         if value in (np.finfo, np.iinfo):
-            return TypeTwin(value, _on_stand_ins(value))
+            return TypeTwin(value, on_stand_ins(value))
         if value is np.vectorize:
             return Twin(value, IMPLEMENTATIONS[value])
         return _Random(value) if value.__module__.startswith("numpy.random") else value
@@ -187,7 +185,7 @@ def _make_twin(value: Any) -> Any:
 
 def _function_twin(function: Function) -> Twin:
     if function.__name__ in _ABOUT_TYPES:
-        return Twin(function, _on_stand_ins(function))
+        return Twin(function, on_stand_ins(function))
     is_ufunc = isinstance(function, np.ufunc)
 
     def traced(*args: Any, **kwargs: Any) -> Any:
@@ -200,10 +198,10 @@ def _function_twin(function: Function) -> Twin:
     return Twin(function, traced)
 
 
-def _stand_in(value: Any) -> Any:
+def stand_in(value: Any) -> Any:
     """A plain value of the type that a tracer stands for."""
     if type(value) is tuple:
-        return tuple(map(_stand_in, value))
+        return tuple(map(stand_in, value))
     if not isinstance(value, Tracer):
         return original(value)
     if weak := weak_type(value):
@@ -216,8 +214,8 @@ def _stand_in(value: Any) -> Any:
     )
 
 
-def _on_stand_ins(function: Function) -> Function:
-    return lambda *args, **kwargs: function(*map(_stand_in, args), **kwargs)
+def on_stand_ins(function: Function) -> Function:
+    return lambda *args, **kwargs: function(*map(stand_in, args), **kwargs)
 
 
 def _scalar_type_twin(kind: Any) -> TypeTwin:
@@ -245,7 +243,7 @@ _ABSTRACT_TYPES = frozenset(
 # ---- math
 
 
-def _as_float(value: Traced) -> Array:
+def math_operand(value: Traced) -> Array:
     array = as_array(value)
     if array.shape:
         cause = f"math's functions take one number, not an array of shape {array.shape}"
@@ -277,104 +275,9 @@ def _math_twin(function: Function) -> Any:
     def traced(*args: Any) -> Any:
         if not contains_tracer(args):
             return function(*args)
-        result = formula(*map(_as_float, args))
+        result = formula(*map(math_operand, args))
         if result.dtype.kind == "f" and result.uniform() and not xp.isfinite(result):
             return function(*map(numbers.plain, args))  # Python may raise here.
         return numbers.weakened(result)
 
     return Twin(function, traced)
-
-
-# ---- Builtins
-
-
-def _python_type_twin(kind: type) -> TypeTwin:
-    def convert(*args: Any, **kwargs: Any) -> Any:
-        if kind is complex and len(args) == 2 and contains_tracer(args):
-            return numbers.weakened(pair(*map(_as_float, args)))
-        if len(args) != 1 or kwargs or not isinstance(args[0], (Array, SymbolicInt)):
-            return kind(*args, **kwargs)
-        value = args[0]
-        if kind is int and (symbolic := getattr(as_array(value), "symbolic_int", None)) is not None:
-            return symbolic
-        array = as_array(value)
-        if array.size != 1 or (array.dtype.kind == "c" and kind in (int, float)):
-            return kind(value)  # Raises.
-        return numbers.to_int(array) if kind is int else numbers.weakened(array, kind)
-
-    return TypeTwin(kind, convert)
-
-
-def _extreme(function: Callable[..., Any], name: str) -> Twin:
-    def pick(best: Traced, other: Traced) -> Traced:
-        if {type(best), type(other)} in ({int, SymbolicInt}, {SymbolicInt}):
-            return sizes.extreme(name, best, other)
-        wins = other < best if name == "min" else other > best
-        if not isinstance(wins, Array) or wins.shape or wins.uniform():
-            return other if wins else best
-        picked = stages.as_result(xp.where(wins, other, best))
-        return numbers.weakened(picked) if weak_type(best) and weak_type(other) else picked
-
-    def traced(*args: Any, **kwargs: Any) -> Any:
-        if len(args) == 1 and not kwargs and isinstance(args[0], Array) and args[0].ndim == 1:
-            array: Traced = args[0]
-            # Python keeps its first item unless a later one beats it, which NaN never does.
-            found = (np.fmin if name == "min" else np.fmax).reduce(array)
-            return stages.as_result(xp.where(array[0] != array[0], array[0], found))
-        items = list(args[0]) if len(args) == 1 else args
-        if kwargs or not any(isinstance(item, Tracer) for item in items):
-            return function(items, **kwargs) if args else function(**kwargs)
-        return reduce(pick, items)
-
-    return Twin(function, traced)
-
-
-def _sum(items: Any, /, start: Any = 0) -> Any:
-    if isinstance(items, Array) and items.ndim and items.shape[0]:
-        dtype = xp.add(start, xp.zeros((), items.dtype)).dtype
-        return start + xp.sum(items, axis=0, dtype=dtype)
-    return sum(items, start)
-
-
-def _truth_of_all(function: Callable[[Any], bool]) -> Twin:
-    def traced(items: Any) -> Any:
-        if isinstance(items, Array) and items.ndim == 1:
-            return numbers.weakened(getattr(items, function.__name__)())
-        return function(items)
-
-    return Twin(function, traced)
-
-
-def _type(*args: Any, **kwargs: Any) -> Any:
-    if len(args) != 1:
-        return type(*args, **kwargs)
-    return twin(type(_stand_in(args[0]) if isinstance(args[0], Tracer) else original(args[0])))
-
-
-def _hasattr(value: Any, name: str) -> bool:
-    return hasattr(_stand_in(value) if isinstance(value, Tracer) else value, name)
-
-
-def _getattr(value: Any, name: str, *default: Any) -> Any:
-    if not isinstance(value, Tracer):
-        return getattr(value, name, *default)
-    if _hasattr(value, name):
-        return getattr(value, name)
-    return getattr(_stand_in(value), name, *default)
-
-
-BUILTIN_TWINS: dict[str, Any] = {
-    **{kind.__name__: _python_type_twin(kind) for kind in (bool, int, float, complex)},
-    "type": TypeTwin(type, _type),
-    "min": _extreme(min, "min"),
-    "max": _extreme(max, "max"),
-    "all": _truth_of_all(all),
-    "any": _truth_of_all(any),
-    "sum": Twin(sum, _sum),
-    "len": Twin(len, lambda x: length(x) if isinstance(x, (Array, Lazy)) else len(x)),
-    "isinstance": Twin(isinstance, lambda x, kinds: isinstance(_stand_in(x), _stand_in(kinds))),
-    "hasattr": Twin(hasattr, _hasattr),
-    "getattr": Twin(getattr, _getattr),
-    "issubclass": Twin(issubclass, _on_stand_ins(issubclass)),
-}
-_twins.update({id(getattr(builtins, name)): each for name, each in BUILTIN_TWINS.items()})

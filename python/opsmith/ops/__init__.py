@@ -3,17 +3,11 @@
 from ._activations import erf, gelu, log_softmax, silu, softmax
 from ._arithmetic import square_difference, xdivy_grad, zeros_like
 from ._attention import attention
-from ._convolutions import (
-    conv1d,
-    conv2d,
-    conv3d,
-    conv_transpose1d,
-    conv_transpose2d,
-    conv_transpose3d,
-)
+from ._convolutions import conv1d, conv2d, conv3d
 from ._images import avg_pool, max_pool, resize
 from ._indexed import cross_entropy, gather_nd, matrix_diag, one_hot, scatter_nd, segment_sum
 from ._norms import batch_norm, layer_norm, rms_norm
+from ._transposed import conv_transpose1d, conv_transpose2d, conv_transpose3d
 
 __all__ = [
     "attention",

@@ -12,7 +12,7 @@ from torch.fx.node import map_arg
 
 from .. import _core
 from .._calls import settings
-from .._tracing import Size, Trace, Traced, attributed_to, stages, widened
+from .._tracing import Size, Trace, Traced, attributed_to, declare, stages, widened
 from .._tracing.dtypes import storage_name, working_dtype
 from .._tracing.layouts import Order, dense_strides
 from .._tracing.sizes import lowered_all
@@ -108,12 +108,12 @@ class Kernel:
         self._sizes[symbol] = value
         if _is_open(value):
             self.size_slots[symbol] = trace.graph.slot_count
-            self._sizes[symbol] = trace.size(str(symbol), value, minimum=2)
+            self._sizes[symbol] = declare.size(str(symbol), value, minimum=2)
 
     def _declare_input(self, trace: Trace, node: Node, strides: Sequence[Formula]) -> Traced:
         dtype, shape = type_of(value_of(node))
         self.input_slots.append(trace.graph.slot_count)
-        array = trace.array(
+        array = declare.array(
             f"input{len(self.input_slots)}",
             numpy_dtype(dtype),
             evaluate_all(shape, self._sizes),

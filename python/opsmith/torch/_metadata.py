@@ -13,7 +13,7 @@ import torch
 
 from .._tracing import Size
 from .._tracing.dtypes import DType
-from .._tracing.layouts import Order, as_order
+from .._tracing.layouts import Order, dense_strides, stride_order
 from .._tracing.sizes import extreme
 
 #: A `torch.fx.Node`.
@@ -70,20 +70,12 @@ def type_of(tensor: Any) -> TensorType:
 
 def order_of(tensor: Any) -> Order:
     """The axes from slowest to fastest. Those of extent one stay where they are."""
-    moving = [axis for axis, size in enumerate(tensor.shape) if formula(size) != 1]
-    ranked = iter(sorted(moving, key=lambda axis: -_hint(tensor.stride(axis))))
-    return as_order(next(ranked) if axis in moving else axis for axis in range(tensor.ndim))
-
-
-def dense_strides(shape: Sequence[int], order: Order) -> list[int]:
-    """In elements."""
-    axes = order or range(len(shape))
-    return [math.prod(shape[inner] for inner in axes[axes.index(k) + 1 :]) for k in sorted(axes)]
+    return stride_order(type_of(tensor).shape, tuple(map(_hint, tensor.stride())))
 
 
 def is_dense(tensor: Any) -> bool:
-    shape, strides = list(map(_hint, tensor.shape)), map(_hint, tensor.stride())
-    triples = zip(shape, strides, dense_strides(shape, order_of(tensor)), strict=True)
+    shape, strides = tuple(map(_hint, tensor.shape)), map(_hint, tensor.stride())
+    triples = zip(shape, strides, dense_strides(shape, 1, order_of(tensor)), strict=True)
     return all(n == 1 or a == b for n, a, b in triples)
 
 

@@ -12,6 +12,7 @@ import torch
 
 from .. import _core
 from .._tracing import error
+from .._tracing.layouts import dense_strides
 from . import _threads
 from ._devices import new_arena, new_result, stream_of, target_for
 from ._kernels import Kernel, Signature
@@ -19,7 +20,6 @@ from ._metadata import (
     Formula,
     Node,
     Symbol,
-    dense_strides,
     evaluate_all,
     formula,
     type_of,
@@ -226,7 +226,7 @@ class _Planner:
 
     def _place(self, node: Node, order: Any) -> _Place:
         shape, tensor = self._shape(node), value_of(node)
-        strides = dense_strides(shape, order)
+        strides: Sequence[int] = dense_strides(shape, 1, order)
         if node in self._exact:  # Even where an axis has one element.
             expected = evaluate_all([formula(each) for each in tensor.stride()], self._sizes)
             strides = [a if n > 1 else b for n, a, b in zip(shape, strides, expected, strict=True)]

@@ -73,6 +73,16 @@ def test_a_call_that_does_not_fit_is_refused(args, kind, message):
         affine.build(ROWS, GAIN)(*args)
 
 
+def test_only_out_itself_may_be_left_out():
+    def total(outer):
+        return sum(outer) + 1
+
+    built = om.kernel(total).build([GAIN, GAIN], out=GAIN)
+    np.testing.assert_array_equal(built([GAIN, GAIN]), 2 * GAIN + 1)
+    with pytest.raises(TypeError, match=r"built with 'outer\[1\]'"):
+        built([GAIN])
+
+
 def test_a_name_has_one_value():
     with pytest.raises(ValueError, match="'a' has n = 2"):
         om.kernel(lambda a, b: a + b).build(ROWS, ROWS)(rows(2), rows(1))

@@ -281,6 +281,30 @@ def test_source_may_come_from_a_notebook(monkeypatch):
         exec(compile(cell, "<nowhere>", "exec"), names)
 
 
+def test_syntax_that_uses_an_enclosing_name_is_refused_for_what_it_is():
+    scale = 2
+
+    def scaled(x):
+        return [scale * each for each in x]
+
+    with pytest.raises(NotImplementedError, match="a comprehension"):
+        om.script(scaled)
+
+
+def test_identity_with_a_computed_truth_is_refused_on_either_side():
+    yes = True
+
+    def on_the_right(x):
+        return yes is bool(x[0] > 0)
+
+    def on_the_left(x):
+        return bool(x[0] > 0) is yes
+
+    for function in (on_the_right, on_the_left):
+        with pytest.raises(NotImplementedError, match="'is', with a computed truth value"):
+            om.script(function)(X)
+
+
 def line_of(function):
     lines, first = inspect.getsourcelines(function)
     return first + next(number for number, line in enumerate(lines) if "# Here." in line)

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from opsmith._scripts.source import assigned_names
 from opsmith._tracing import attributed_to, error
 
 from .. import _shapes, _types
@@ -44,8 +45,7 @@ def translate(
 
 
 def _assigned_in(node: ast.AST) -> list[str]:
-    names = (each for each in ast.walk(node) if isinstance(each, ast.Name))
-    return list(dict.fromkeys(each.id for each in names if isinstance(each.ctx, ast.Store)))
+    return sorted(assigned_names([node]))
 
 
 class _Translator(ast.NodeVisitor):

@@ -7,7 +7,8 @@ from typing import Any
 
 from ..._tracing import Traced
 from ..._tracing.dispatch import xp
-from ...ops import _convolutions as library
+from ...ops._convolutions import convolve, filter_gradient
+from ...ops._transposed import convolve_transposed
 from .pointwise import scaled
 from .registry import Kind, Out, channels_last, lowers
 
@@ -42,11 +43,9 @@ def _convolve(
 ) -> Traced:
     rank = w.ndim - 2
     if is_transposed:
-        y = library.convolve_transposed(
-            rank, x, w, stride, padding, output_padding, groups, dilation
-        )
+        y = convolve_transposed(rank, x, w, stride, padding, output_padding, groups, dilation)
     else:
-        y = library.convolve(rank, x, w, stride, padding, dilation, groups)
+        y = convolve(rank, x, w, stride, padding, dilation, groups)
     return channels_last(y if bias is None else y + xp.expand_dims(bias, tuple(range(1, rank + 1))))
 
 
@@ -82,5 +81,5 @@ def _convolve_backward(
             None, grad, w, None, stride, padding, dilation, not is_transposed, unread, groups
         )[(..., *map(slice, x.shape[2:]))]
     image, sums = (grad, x) if is_transposed else (x, grad)
-    for_w = library.filter_gradient(image, sums, w.shape[2:], stride, padding, dilation, groups)
+    for_w = filter_gradient(image, sums, w.shape[2:], stride, padding, dilation, groups)
     return for_x, for_w, xp.sum(grad, (0, *range(2, grad.ndim)))
