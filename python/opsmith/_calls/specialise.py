@@ -101,11 +101,11 @@ def specialise(function: Function, call: Call, policy: Policy) -> Specialisation
             try:
                 returned = _run(function, call, rebinding.Rebinder(recording, inputs))
             except Exception:
-                if not numbers.guesses:
+                if not (suspects := numbers.suspects()):
                     raise
                 # Python may need a real number where a symbol stands. If the fault is another,
                 # it comes again, and its message has real sizes.
-                policy = policy._replace(needed=policy.needed | numbers.suspects())
+                policy = policy._replace(needed=policy.needed | suspects)
                 continue
             if needed := numbers.needed():
                 policy = policy._replace(needed=policy.needed | needed)

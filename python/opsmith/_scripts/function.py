@@ -11,6 +11,7 @@ from typing import Any, overload
 from .._calls import rebinding
 from .._calls.kernel import Decoration, Kernel, kernel
 from .._tracing import attributed_to, error
+from .._tracing.trace import active
 from .emitter import Emitter, Lessons, Retry
 from .scope import Names, globals_of
 from .source import Files, Source, pack_files, source_of, unpack_files
@@ -18,8 +19,10 @@ from .statements import Frame, bound_arguments
 
 
 def _translate(source: Source, names: Names, bind: Callable[[Emitter], dict[str, Any]]) -> Any:
-    lessons = Lessons()
+    lessons, trace = Lessons(), active()
+    operations = trace.operations
     while True:
+        trace.operations = operations  # An attempt that is thrown away does not count.
         emit = Emitter(source.name, lessons)
         try:
             frame = Frame(emit, source, names)

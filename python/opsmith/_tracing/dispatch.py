@@ -61,7 +61,7 @@ class Lazy(Tracer):
 def call(function: Function, /, *args: Any, **kwargs: Any) -> Traced:
     """Traces a function, a ufunc or a ufunc's method."""
     for argument in args:
-        if isinstance(argument, Lazy) and function.__name__ != "at":
+        if issubclass(type(argument), Lazy) and function.__name__ != "at":
             return argument.call(function, args, kwargs)
     implementation = IMPLEMENTATIONS.get(function) or _implementation_by_name(function)
     constants = _constants(args, kwargs)

@@ -27,7 +27,7 @@ def weak_type(value: object) -> type | None:
         return kind
     if kind is SymbolicInt:
         return int
-    return value.apparent_type if isinstance(value, Number) else None
+    return value.apparent_type if type(value) is Number else None
 
 
 def operand(value: Traced) -> Traced:
@@ -51,7 +51,7 @@ def result_type(*values: Traced) -> DType:
 
 def as_array(value: Traced, dtype: DType | None = None) -> Array:
     """As `np.asarray`, except that scalars stay scalars."""
-    if isinstance(value, Array) and not isinstance(value, Number):
+    if isinstance(value, Array) and type(value) is not Number:
         return value if dtype is None or dtype == value.dtype else cast(value, dtype)
     if weak := weak_type(value):
         if dtype is None:

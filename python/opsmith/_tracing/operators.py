@@ -44,10 +44,12 @@ def _operate(name: str, ufunc: np.ufunc, a: Traced, b: Traced) -> Traced:
     if weak_type(a) and weak_type(b):
         return numbers.operate(name, ufunc, a, b)
     for this, other in ((a, b), (b, a)):
+        if isinstance(other, (Tracer, int, float, complex)):
+            continue
         if isinstance(other, (list, tuple, range)):
             if weak_type(this) or (name == "mul" and isinstance(this, Scalar)):
                 return NotImplemented  # Python repeats the sequence.
-        elif not isinstance(other, (Tracer, int, float, complex)) and not is_array_like(other):
+        elif not is_array_like(other):
             return NotImplemented
     if name == "pow" and type(b) is int and b == 2 and type(a) is Array:
         return call(np.square, a)

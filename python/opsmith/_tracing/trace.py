@@ -11,10 +11,13 @@ import numpy as np
 
 from .. import _core
 from .._core import Expr
-from .errors import error, user_location
+from .errors import error, refusal, user_location
 
 if TYPE_CHECKING:
     from .array import Array
+
+#: Few enough for a function to reach within a second, so that an endless loop is refused at once.
+MAX_OPERATIONS = 50_000
 
 _current: ContextVar[Trace | None] = ContextVar("opsmith_trace", default=None)
 
@@ -54,6 +57,8 @@ class Trace:
         self._assumed: set[Expr] = set()
         #: Advances at each read or write of a buffer.
         self.clock = 0
+        #: Views count too, as does what turns out to add nothing to the graph.
+        self.operations = 0
 
     def __enter__(self) -> Trace:
         self._token = _current.set(self)
@@ -89,6 +94,17 @@ class Trace:
         outcome = bool(self.example(condition))
         self.assume(condition if outcome else self.graph.apply("not", condition))
         return outcome
+
+    # ---- Operations
+
+    def count_operation(self) -> None:
+        self.operations += 1
+        if self.operations > MAX_OPERATIONS:
+            raise refusal(
+                ValueError,
+                f"a kernel has at most {MAX_OPERATIONS:,} operations, and its loops are unrolled",
+                "call a smaller kernel from the loop, or compile the loop with @opsmith.script",
+            )
 
     def locate(self) -> None:
         """Attributes what is built next to the user's current line."""

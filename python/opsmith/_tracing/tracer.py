@@ -25,7 +25,10 @@ class Tracer:
 
     @property  # type: ignore[misc]
     def __class__(self) -> Any:
-        """The user's `match` statements ask for this. Our own `isinstance` must get the truth."""
+        """The user's `match` statements ask for this. Our own `isinstance` must get the truth.
+
+        It asks whenever its answer would be no, so code that runs for each operation tests `type`.
+        """
         return self.apparent_type if is_users(sys._getframe(1)) else type(self)
 
 
