@@ -15,6 +15,7 @@ from torch._functorch.partitioners import min_cut_rematerialization_partition
 from .._tracing import error
 from ._aten import lowering_of
 from ._graphs import Role, compile_graph
+from ._layers import LAYERS
 
 aten = torch.ops.aten
 
@@ -33,7 +34,7 @@ def _decompositions() -> dict[Any, Callable[..., Any]]:
         aten.upsample_bilinear2d,
         aten.upsample_nearest2d,
     ]
-    table = {**core_aten_decompositions(), **get_decompositions(formulas)}
+    table = {**core_aten_decompositions(), **get_decompositions(formulas), **LAYERS}
     # Random operators stay whole, so that a seed gives the numbers that it gives in eager mode.
     return {
         operator: decomposition

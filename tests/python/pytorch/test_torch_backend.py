@@ -54,7 +54,7 @@ def run_python(*arguments):
         [sys.executable, *map(str, arguments)],
         capture_output=True,
         text=True,
-        env={**os.environ, "OMP_NUM_THREADS": "1"},
+        env={**os.environ, "OMP_NUM_THREADS": "1", "HF_HUB_OFFLINE": "1"},
     )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
@@ -127,6 +127,64 @@ def test_attention_with_shared_heads_and_a_query_that_sees_nothing():
     assert check(function, *operands).share == 1
     losses = (f(*operands).sin().sum() for f in (compiled(function), function))
     assert_close(*(torch.autograd.grad(loss, operands) for loss in losses))
+
+
+MASKS = {
+    "unmasked": (None, None),
+    "causal": (torch.ones(5, 5, dtype=torch.bool).triu(1), None),
+    "padded": (None, torch.arange(5) >= torch.tensor([[5], [3]])),
+}
+MASKS["both"] = MASKS["causal"][0], MASKS["padded"][1]
+
+
+@pytest.mark.parametrize(
+    ("masks", "activation", "norm_first"),
+    [("unmasked", "relu", False), ("padded", "gelu", True), ("both", "gelu", False)],
+)
+def test_an_encoder_layer_without_gradients_is_compiled(masks, activation, norm_first):
+    layer = nn.TransformerEncoderLayer(16, 2, 24, 0.1, activation, 1e-3, True, norm_first).eval()
+    with torch.no_grad():
+        for parameter in layer.parameters():
+            parameter.normal_(0, 0.5)
+        report = check(layer, torch.randn(2, 5, 16), *MASKS[masks])
+    assert not report.fallbacks and report.compiled > 20
+
+
+@pytest.mark.parametrize(("needs", "averages"), [(False, False), (True, False), (True, True)])
+def test_multi_head_attention_without_gradients_is_compiled(needs, averages):
+    layer = nn.MultiheadAttention(16, 2, batch_first=True).eval()
+    causal, padded = MASKS["both"]
+    with torch.no_grad():
+        layer.in_proj_bias.normal_()
+        report = check(
+            lambda x: layer(x, x, x, padded, needs, causal, averages), torch.randn(2, 5, 16)
+        )
+    assert not report.fallbacks and report.compiled > 10
+
+
+def test_the_text_example_agrees_with_the_models_own_pipeline(tmp_path):
+    """A tiny model with random weights stands in for the published one, so nothing is fetched."""
+    program = """
+import runpy, sys, torch, transformers as hf
+example, folder, *texts = sys.argv[1:]
+words = "[PAD] [UNK] [CLS] [SEP] [MASK] a fine dull film indeed".split()
+hf.DistilBertTokenizer(vocab={word: n for n, word in enumerate(words)}).save_pretrained(folder)
+torch.manual_seed(0)
+sizes = dict(vocab_size=len(words), dim=16, hidden_dim=32, n_heads=2, n_layers=1)
+config = hf.DistilBertConfig(**sizes, initializer_range=0.4)
+hf.DistilBertForSequenceClassification(config).save_pretrained(folder)
+for found in hf.pipeline("text-classification", folder)(texts):
+    print(found["label"], 100 * found["score"])
+sys.argv = [example, "--model", folder, *texts]
+runpy.run_path(example, run_name="__main__")
+"""
+    texts = "a fine film indeed", "dull"
+    output = run_python("-c", program, ROOT / "examples" / "classify_text.py", tmp_path, *texts)
+    rows = [line.replace("%", "").split() for line in output.splitlines()]
+    for wanted, found, text in zip(rows[:2], rows[2:4], texts, strict=True):
+        assert found[0] == wanted[0] and found[2:] == text.split()
+        assert float(found[1]) == pytest.approx(float(wanted[1]), abs=0.06)
+    assert "(100.0%)" in output
 
 
 def test_the_training_example_learns(monkeypatch, capsys):

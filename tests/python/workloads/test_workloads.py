@@ -10,7 +10,7 @@ import opsmith as om
 from benchmarks import engines, limits, scaling
 from benchmarks.workloads import GROUPS, WORKLOADS
 
-#: The first needs a download, and the second runs with the tests of the PyTorch backend.
+#: These run with the tests of the PyTorch backend.
 NOT_RUN_HERE = {"classify_text.py", "train_network.py"}
 EXAMPLES = sorted(
     path
