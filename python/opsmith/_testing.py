@@ -25,6 +25,7 @@ __all__ = [
     "reset_peak",
     "thread_count",
     "with_loop_tiles",
+    "with_schedule",
 ]
 
 
@@ -40,6 +41,11 @@ def for_machine(function: Callable[..., Any], machine: str) -> Kernel:
     Call it only if this CPU can run that code; `build(...).source(form)` works anywhere.
     """
     return Kernel(function, None, partial(Executable, machine=machine))
+
+
+def with_schedule(function: Callable[..., Any], schedule: str) -> Kernel:
+    """A kernel that follows the text of a `source("schedule")`."""
+    return Kernel(function, None, partial(Executable, schedule=schedule))
 
 
 def with_loop_tiles(function: Callable[..., Any], **tiles: int) -> Kernel:
