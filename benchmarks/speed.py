@@ -11,6 +11,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 from . import engines, limits, timing, workloads
 from .processes import empty_caches, in_new_process
@@ -124,6 +125,9 @@ def main() -> int:
         help="by default all that are installed",
     )
     parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument(
+        "--chart", nargs=2, metavar=("FILE", "CAPTION"), help="also draws the times"
+    )
     args = parser.parse_args()
 
     groups = workloads.select(args.only)
@@ -140,6 +144,11 @@ def main() -> int:
     print(f"FMA peak: {peak / 1e9:.0f} GFLOP/s in float32")
     for group, members in groups.items():
         report(group, members, best, floors)
+    if args.chart:
+        from . import chart  # Only this needs Matplotlib.
+
+        seconds = {engine: {name: x.run for name, x in best[engine].items()} for engine in best}
+        chart.draw(Path(args.chart[0]), seconds, args.chart[1])
     return int(len(best["opsmith"]) < len(chosen))
 
 
