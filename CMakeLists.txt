@@ -4,6 +4,7 @@ project(opsmith VERSION 0.1.0 LANGUAGES C CXX)
 option(OPSMITH_PYTHON "Build the Python module" ON)
 option(OPSMITH_LIBRARY "Build and install the C++ library" ON)
 option(OPSMITH_TESTS "Build the C++ tests" OFF)
+set(OPSMITH_SANITIZE "" CACHE STRING "address (which includes undefined behaviour) or thread")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -35,6 +36,11 @@ target_link_libraries(opsmith PUBLIC fmt::fmt Threads::Threads
 # The disk cache tells one build of the compiler from another by this.
 target_link_options(opsmith INTERFACE LINKER:--build-id)
 
+set(module_folder ${PROJECT_SOURCE_DIR}/python/opsmith)
+if(OPSMITH_SANITIZE)
+  include(cmake/sanitizers.cmake)
+endif()
+
 if(OPSMITH_LIBRARY OR OPSMITH_TESTS)
   find_package(dlpack QUIET)
   opsmith_require(dlpack_FOUND "the DLPack header" libdlpack-dev)
@@ -56,6 +62,10 @@ if(OPSMITH_TESTS)
   file(GLOB test_sources CONFIGURE_DEPENDS tests/cpp/*.cpp)
   add_executable(opsmith_tests ${test_sources})
   target_compile_options(opsmith_tests PRIVATE -Wall -Wextra -O1)
+  # The fuzzer of C source builds it with the sanitizer that the tests have.
+  list(JOIN sanitizer_flags " " c_flags)
+  set_source_files_properties(tests/cpp/fuzz_test.cpp PROPERTIES
+                              COMPILE_DEFINITIONS "C_COMPILER=\"${CMAKE_C_COMPILER} ${c_flags}\"")
   target_link_libraries(opsmith_tests PRIVATE opsmith_api GTest::gmock GTest::gtest_main)
   add_subdirectory(tests/gpu)
 endif()

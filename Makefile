@@ -6,7 +6,8 @@
 #   make lint     run the formatters' checks and the linters
 #   make format   apply the formatters
 #   make bench    install PyTorch and JAX, and run the benchmarks
-#   make fuzz     fuzz the reader of composite graphs under ASan, for FUZZ_SECONDS
+#   make sanitize run the C++ tests and the fuzzers under ASan, UBSan and TSan
+#   make fuzz     fuzz every target with new seeds, for FUZZ_MINUTES of processor time
 #   make wheel    put a wheel that holds its libraries, and an sdist, in dist/
 #   make gpu-bundle  pack the tests and the GPU benchmark for an offline machine; see docs/gpu.md
 #   make build    only build; .venv/bin/python then imports opsmith and akg from this checkout
@@ -14,7 +15,7 @@
 
 PYTHON ?= python3
 JOBS ?= $(shell nproc)
-FUZZ_SECONDS ?= 60
+FUZZ_MINUTES ?= 60
 GPU_PYTHON ?= python3.12
 GPU_EXTRAS ?= cuda,cuda12
 CLANG_FORMAT ?= clang-format-19
@@ -32,7 +33,7 @@ LINK_CHECKOUT := $(BIN)/python -m pip install --quiet --disable-pip-version-chec
                  --config-settings wheel.cmake=false --config-settings editable.mode=inplace --editable
 
 .PHONY: demo test test-tools test-gpu test-install wheel gpu-bundle
-.PHONY: lint format bench fuzz build clean packages
+.PHONY: lint format bench sanitize fuzz build-address build-thread build clean packages
 .NOTPARALLEL:
 
 demo: build
@@ -107,19 +108,36 @@ bench: build .venv/.peers
 	$(BIN)/python -m benchmarks.exported
 	$(BIN)/python -m benchmarks.models
 
-# The graphs that the tests load are the first seeds.
-fuzz: build .venv/.dev
-	scripts/install-packages clang-19 libclang-rt-19-dev
-	CMAKE_GENERATOR=Ninja cmake -S tests/fuzz -B build/fuzz -DCMAKE_CXX_COMPILER=clang++-19
-	cmake --build build/fuzz --parallel $(JOBS)
-	$(BIN)/python -m pytest --quiet -p tests.fuzz.seeds --seeds=build/fuzz/corpus tests/python/composite
-	cd build/fuzz && ./composite_fuzzer -max_total_time=$(FUZZ_SECONDS) -max_len=8192 -timeout=10 corpus
+build-address build-thread: build-%: .venv/.dev
+	scripts/install-packages libclang-rt-19-dev $(TEST_PACKAGES)
+	cmake -G Ninja -S . -B $@ -DCMAKE_C_COMPILER=clang-19 -DCMAKE_CXX_COMPILER=clang++-19 \
+	    -DPython_EXECUTABLE="$(CURDIR)/$(BIN)/python" -DOPSMITH_SANITIZE=$* -DOPSMITH_TESTS=ON \
+	    -DOPSMITH_LIBRARY=OFF -DOPSMITH_PYTHON=$(if $(filter address,$*),ON,OFF)
+	cmake --build $@ --parallel $(JOBS)
+
+# The graphs that the tests load are the first seeds of the composite fuzzer.
+build-address/corpus: | build .venv/.dev
+	$(PYTEST) -p tests.fuzz.corpus --corpus=$@ tests/python/composite
+
+# These reach the parts of the compiler that only Python drives: scripts, gradients and calls.
+SANITIZED_IN_PYTHON := $(addprefix tests/python/,tracing/test_fuzz.py scripts calls/test_kernel.py \
+    calls/test_overlap.py gradients/test_transposed_reads.py shipping/test_saving.py)
+
+# TSan cannot follow PoCL's threads, or the changes of stack in the stand-in for CUDA.
+sanitize: build-address build-thread build-address/corpus
+	scripts/sanitize build-address/opsmith_tests --gtest_brief=1
+	scripts/sanitize build-address/tests/fuzz/composite_fuzzer -seed=1 -runs=10000 -verbosity=0 build-address/corpus
+	scripts/sanitize --python $(PYTEST) $(SANITIZED_IN_PYTHON) -k 'not opencl'
+	scripts/sanitize build-thread/opsmith_tests --gtest_brief=1 --gtest_filter=-Fuzz.OpenCl:Fuzz.Cuda
+
+fuzz: test-tools build-address build-address/corpus
+	$(BIN)/python -m tests.fuzz.campaign --minutes $(FUZZ_MINUTES) --jobs $(JOBS)
 
 build: build/.configured
 	cmake --build build --parallel $(JOBS) --target _core
 
 clean:
-	rm -rf build python/opsmith/_core*.so
+	rm -rf build build-* python/opsmith/_core*.so
 
 packages:
 	@scripts/install-packages $(BUILD_PACKAGES)

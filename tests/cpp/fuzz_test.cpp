@@ -1,15 +1,23 @@
 // Random graphs under the planner's schedule and under random ones, against the interpreter.
 // OPSMITH_FUZZ_SEED and OPSMITH_FUZZ_COUNT choose the cases; a count of 1 prints its kernel.
+#include <dlfcn.h>
+#include <fmt/format.h>
 #include <gtest/gtest.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
+#include <filesystem>
+#include <fstream>
 #include <iostream>
+#include <thread>
 
+#include "codegen/backend.h"
 #include "execute/executable.h"
 #include "execute/gpu_executable.h"
 #include "graph/interpreter.h"
 #include "random_kernel.h"
+#include "runtime/runtime.h"
 
 namespace opsmith::testing {
 namespace {
@@ -74,6 +82,51 @@ void compare_on_cpu(std::uint64_t seed, bool plans) {
   compare_with_interpreter(kernel, prepared, seed, executable);
 }
 
+/// A kernel as portable C, built by the C compiler and loaded into this process.
+class CLibrary {
+ public:
+  explicit CLibrary(Compilation compilation) : compilation_(std::move(compilation)) {
+    const std::string stem = fmt::format("{}opsmith-fuzz-{}", ::testing::TempDir(), getpid());
+    std::ofstream(stem + ".c") << compilation_.source("c");
+    const std::string command = fmt::format(
+        "{0} -std=c99 -O1 -ffp-contract=off -shared -fPIC -o '{1}.so' '{1}.c'", C_COMPILER, stem);
+    // NOLINTNEXTLINE(bugprone-command-processor)
+    if (std::system(command.c_str()) == 0) handle_.reset(dlopen((stem + ".so").c_str(), RTLD_NOW));
+    for (const char* ending : {".c", ".so"}) std::filesystem::remove(stem + ending);
+    if (!handle_) throw std::runtime_error("the C source does not build");
+  }
+
+  [[nodiscard]] const Compilation& compilation() const { return compilation_; }
+
+  void run(const opsmith_slot* arguments) const {
+    // Blocks of the very size that is asked for let ASan see any access beyond them.
+    opsmith_runtime runtime = default_runtime();
+    runtime.allocate = [](std::int64_t bytes) { return operator new(bytes, kAlignment); };
+    runtime.release = [](void* memory) { operator delete(memory, kAlignment); };
+    const auto entry = reinterpret_cast<opsmith_kernel>(
+        dlsym(handle_.get(), entry_name(compilation_.program()).c_str()));
+    opsmith_fault fault{};
+    if (entry(&runtime, arguments, &fault) != OPSMITH_OK)
+      throw index_error(compilation_.graph().sites.at(fault.site - 1), fault.index, fault.extent);
+  }
+
+ private:
+  static constexpr std::align_val_t kAlignment{64};
+
+  Compilation compilation_;
+  std::unique_ptr<void, int (*)(void*)> handle_{nullptr, dlclose};
+};
+
+void compare_as_c(std::uint64_t seed) {
+  Random random(seed);
+  const RandomKernel kernel = random_kernel(random);
+  const Machine machine = machine_named("portable");
+  const Graph prepared = prepare(kernel.graph, machine);
+  const Schedules schedules =
+      random.one_in(2) ? Schedules{} : Schedules{random_schedule(prepared, random)};
+  compare_with_interpreter(kernel, prepared, seed, CLibrary({kernel.graph, machine, schedules}));
+}
+
 Schedule random_gpu_schedule(const Graph& graph, Random& random) {
   Schedule schedule;
   for (StageId id = 0; id < graph.size(); ++id) {
@@ -113,6 +166,17 @@ TEST(Fuzz, PlannedSchedules) {
 TEST(Fuzz, RandomSchedules) {
   fuzz(400, [](std::uint64_t seed) { compare_on_cpu(seed, false); });
 }
+
+// Threads share each seed, and so meet in the disk cache as well as in LLVM and the thread pool.
+TEST(Fuzz, ManyThreadsAtOnce) {
+  std::vector<std::jthread> threads(4);
+  for (std::jthread& thread : threads) {
+    thread = std::jthread(
+        [] { fuzz(15, [](std::uint64_t seed) { compare_on_cpu(seed + 1'000'000, true); }); });
+  }
+}
+
+TEST(Fuzz, PortableC) { fuzz(20, compare_as_c); }
 
 TEST(Fuzz, OpenCl) {
   fuzz(12, [](std::uint64_t seed) { compare_on_gpu(seed, opencl_device()); });

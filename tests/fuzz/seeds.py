@@ -1,25 +1,8 @@
-"""A pytest plugin that saves the small graphs that the tests load, as seeds for the fuzzer."""
+"""The seeds of a random test: OPSMITH_FUZZ_COUNT of them, from OPSMITH_FUZZ_SEED."""
 
-import hashlib
-from pathlib import Path
-
-import pytest
-
-from opsmith import _core
+import os
 
 
-def pytest_addoption(parser):
-    parser.addoption("--seeds", type=Path, help="the folder for the graphs")
-
-
-@pytest.fixture(autouse=True)
-def save_graphs(request, monkeypatch):
-    folder, read = request.config.getoption("seeds"), _core.Composite
-    folder.mkdir(parents=True, exist_ok=True)
-
-    def save_and_read(text, source):
-        if len(text) <= 8192 and text.endswith(b"]}"):
-            (folder / hashlib.sha256(text).hexdigest()[:16]).write_bytes(text)
-        return read(text, source)
-
-    monkeypatch.setattr(_core, "Composite", save_and_read)
+def seeds(usual_count):
+    first = int(os.environ.get("OPSMITH_FUZZ_SEED", "0"))
+    return range(first, first + int(os.environ.get("OPSMITH_FUZZ_COUNT", usual_count)))

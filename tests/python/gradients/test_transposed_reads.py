@@ -6,6 +6,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import opsmith as om
 from opsmith._testing import interpreted
+from tests.fuzz.seeds import seeds
 
 
 def random_view(rng, shape):
@@ -37,7 +38,7 @@ def expected(function, shape, cotangent):
     return totals[1:].reshape(shape)
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", seeds(8))
 def test_chains_of_views(seed):
     rng = np.random.default_rng(seed)
     for trial in range(25):

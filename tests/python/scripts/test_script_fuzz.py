@@ -3,7 +3,6 @@
 OPSMITH_FUZZ_SEED is the first seed and OPSMITH_FUZZ_COUNT the number of programs of each kind.
 """
 
-import os
 import random
 
 import numpy as np
@@ -12,12 +11,7 @@ from random_nests import Nest
 
 import opsmith as om
 from opsmith._testing import interpreted, with_loop_tiles
-
-FIRST = int(os.environ.get("OPSMITH_FUZZ_SEED", "0"))
-
-
-def seeds(count):
-    return range(FIRST, FIRST + int(os.environ.get("OPSMITH_FUZZ_COUNT", count)))
+from tests.fuzz.seeds import seeds
 
 
 def check(nest, *kernels):

@@ -4,8 +4,6 @@ OPSMITH_FUZZ_SEED is the first seed and OPSMITH_FUZZ_COUNT the number of program
 failure prints its program; to run that one alone, give its seed and a count of 1.
 """
 
-import os
-
 import numpy as np
 import pytest
 from comparison import FLOATS, assert_same_values, sharing
@@ -15,14 +13,9 @@ from random_programs import draw_program
 
 import opsmith as om
 from opsmith._testing import interpreted
+from tests.fuzz.seeds import seeds
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # NumPy's, on NaN and empty slices.
-
-FIRST = int(os.environ.get("OPSMITH_FUZZ_SEED", "0"))
-
-
-def seeds(count):
-    return range(FIRST, FIRST + int(os.environ.get("OPSMITH_FUZZ_COUNT", count)))
 
 
 def assert_identical(got, want, label):
