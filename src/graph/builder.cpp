@@ -214,7 +214,7 @@ StageId GraphBuilder::add(Stage stage) {
 
 StageId GraphBuilder::append(Stage stage) {
   if (graph_.size() >= kMaxStages) {
-    throw Error(Error::Kind::Value, fmt::format("a kernel has at most {} operations", kMaxStages),
+    throw Error(Error::Kind::Value, fmt::format("a graph has at most {} stages", kMaxStages),
                 "Python loops are unrolled: call a smaller kernel from the loop", location_);
   }
   stage.location = location_;

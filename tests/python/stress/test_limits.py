@@ -11,6 +11,7 @@ from opsmith import _core
 from opsmith._calls import numbers
 from opsmith._scripts import emitter, source
 from opsmith._shipping import archive
+from opsmith._tracing import trace
 
 pytestmark = pytest.mark.cpu
 
@@ -64,13 +65,13 @@ def test_a_saved_kernel_that_unpacks_to_too_much_is_refused(tmp_path, monkeypatc
         om.load(path)
 
 
-@pytest.mark.skipif(not IS_FULL, reason="takes ten seconds; set OPSMITH_FULL_STRESS=1")
-def test_an_endless_python_loop_is_refused():
+@pytest.mark.parametrize("step", [lambda x: x + 1, lambda x: x[::-1]], ids=["sums", "views"])
+def test_an_endless_python_loop_is_refused(step):
     def endless(x):
         while True:
-            x = x + 1
+            x = step(x)
 
-    with pytest.raises(ValueError, match="at most 200000 operations"):
+    with pytest.raises(ValueError, match="at most 50,000 operations"):
         om.kernel(endless)(np.ones(3))
 
 
@@ -78,7 +79,8 @@ def test_an_endless_python_loop_is_refused():
     ("subject", "limit"),
     [
         ("Axes of an array", _core.MAX_RANK),
-        ("Operations in a kernel", _core.MAX_STAGES),
+        ("Operations and views", trace.MAX_OPERATIONS),
+        ("Stages of a graph", _core.MAX_STAGES),
         ("Nesting of arguments", _core.MAX_NESTING),
         ("Separate floats", numbers.MAX_NUMBERS),
         ("Statements of a script", emitter.MAX_STATEMENTS),
