@@ -30,7 +30,7 @@ class CacheInfo(NamedTuple):
     maxsize: int
 
 
-def _needs_autograd(arguments: Any) -> bool:
+def needs_autograd(arguments: Any) -> bool:
     torch = sys.modules.get("torch")
     if torch is None or not torch.is_grad_enabled():
         return False
@@ -77,7 +77,7 @@ class Cache(Dispatcher):
         return self._function.run_traced(rebinding.current(), Call(args, kwargs))
 
     def _miss(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if _needs_autograd((args, kwargs)):
+        if needs_autograd((args, kwargs)):
             from .._autograd import eager
 
             return eager.call(self, Call(args, kwargs))

@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from .. import _autograd, _core
+from .. import _core
 from .._calls import settings
 from .._calls.built import BuiltKernel
+from .._calls.cache import needs_autograd
 from .._calls.device_arrays import DeviceArray
 from .._calls.kernel import kernel
 from .._calls.numbers import Policy
@@ -98,7 +99,7 @@ class LoadedKernel(BuiltKernel):
         return placement.compile(interface.graph)
 
     def _miss(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if _autograd.is_recorded((args, kwargs)):
+        if needs_autograd((args, kwargs)):
             cause = f"{self.__name__} was loaded from a file, so it has no gradient"
             raise error(RuntimeError, cause, "call it under torch.no_grad(), or use its function")
         variant, recording = self._variant_for(self._normalise(args, kwargs))

@@ -9,7 +9,7 @@ from stress_programs import IS_FULL, output_of
 import opsmith as om
 from opsmith import _core
 from opsmith._calls import numbers
-from opsmith._scripts import emitter, source
+from opsmith._scripts import source, statements
 from opsmith._shipping import archive
 from opsmith._tracing import trace
 
@@ -83,7 +83,7 @@ def test_an_endless_python_loop_is_refused(step):
         ("Stages of a graph", _core.MAX_STAGES),
         ("Nesting of arguments", _core.MAX_NESTING),
         ("Separate floats", numbers.MAX_NUMBERS),
-        ("Statements of a script", emitter.MAX_STATEMENTS),
+        ("Statements of a script", statements.MAX_STATEMENTS),
         ("Nesting of a script's syntax", source.MAX_DEPTH),
     ],
 )
