@@ -17,9 +17,13 @@ from .scope import Names, globals_of
 from .source import Files, Source, pack_files, source_of, unpack_files
 from .statements import Frame, bound_arguments
 
+#: Translating the least of scripts takes as long as tracing this many operations.
+_OPERATIONS_PER_CALL = 20
+
 
 def _translate(source: Source, names: Names, bind: Callable[[Emitter], dict[str, Any]]) -> Any:
     lessons, trace = Lessons(), active()
+    trace.count_operations(_OPERATIONS_PER_CALL)
     operations = trace.operations
     while True:
         trace.operations = operations  # An attempt that is thrown away does not count.

@@ -24,7 +24,7 @@ from .source import Source, assigned_names, source_of
 from .values import View, unsupported
 
 #: Of the statements that one call translates, with functions inlined and tuples unrolled.
-MAX_STATEMENTS = 20_000
+MAX_STATEMENTS = 4000
 _EXCEPTIONS = "ValueError IndexError TypeError RuntimeError AssertionError NotImplementedError"
 
 

@@ -42,7 +42,7 @@ class Array(Tracer):
 
     def viewed(self, view_map: ViewMap, *, writable: bool = True) -> Array:
         """The same memory through another map."""
-        self.buffer.trace.count_operation()
+        self.buffer.trace.count_operations()
         view = Array(self.buffer, view_map, writable=writable and self.writable)
         view.dtype, view.part, view.free = self.dtype, self.part, self.free
         return view

@@ -38,7 +38,7 @@ def free_in(operands: Sequence[Array]) -> Free:
 
 def _axes(shape: Shape) -> list[Expr]:
     trace = active()
-    trace.count_operation()
+    trace.count_operations()
     trace.locate()
     return trace.graph.axes(lowered_all(shape))
 

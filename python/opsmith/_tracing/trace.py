@@ -16,7 +16,7 @@ from .errors import error, refusal, user_location
 if TYPE_CHECKING:
     from .array import Array
 
-#: Few enough for a function to reach within a second, so that an endless loop is refused at once.
+#: A function must run to be counted, so this also bounds the wait for an endless loop's refusal.
 MAX_OPERATIONS = 50_000
 
 _current: ContextVar[Trace | None] = ContextVar("opsmith_trace", default=None)
@@ -97,8 +97,8 @@ class Trace:
 
     # ---- Operations
 
-    def count_operation(self) -> None:
-        self.operations += 1
+    def count_operations(self, count: int = 1) -> None:
+        self.operations += count
         if self.operations > MAX_OPERATIONS:
             raise refusal(
                 ValueError,

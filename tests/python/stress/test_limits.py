@@ -34,7 +34,7 @@ def test_deep_graphs_compile_on_a_thread_with_a_small_stack(tmp_path):
 
     def check():
         x, scale = np.arange(99.0), {10 if IS_FULL else 1}
-        for step, count in ((arithmetic, 3000), (reduction, 150), (rotation, 300)):
+        for step, count in ((arithmetic, 2000), (reduction, 150), (rotation, 300)):
             call = x, step, count * scale
             print(np.allclose(om.kernel(repeated)(*call), repeated(*call)))
         total = om.grad(lambda x: repeated(x, rotation, 100).sum())
