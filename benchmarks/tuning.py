@@ -88,13 +88,13 @@ def main() -> None:
     rows: dict[str, list[tuple[float, float, int, int]]] = {}
     with args.results.open("a+") as file:
         file.seek(0)
-        done = {(x["workload"], x["search_seconds"]): x for x in map(json.loads, file)}
+        done = {(x["group"], x["name"], x["seconds"]): x for x in map(json.loads, file)}
         for group, members in GROUPS.items():
             for name in (each for each in members if group in args.only or each in args.only):
-                if (found := done.get((name, args.seconds))) is None:
+                if (found := done.get((group, name, args.seconds))) is None:
                     with empty_caches():
                         found = search(members[name], args.seconds)
-                    line = {"workload": name, "search_seconds": args.seconds, **found}
+                    line = {"group": group, "name": name, "seconds": args.seconds, **found}
                     print(json.dumps(line), file=file, flush=True)
                 with empty_caches():
                     times = compare(members[name], found["tuned_schedule"])

@@ -86,13 +86,15 @@ Machine detect_host() {
   measure_caches(machine);
   // Intel's servers have a last level that is little faster than memory, and shared by dozens of
   // cores.
-  const bool is_crowded = machine.vector_bytes == 64 && !machine.cpu.starts_with("znver");
+  const bool is_amd = machine.cpu.starts_with("znver");
+  const bool is_crowded = machine.vector_bytes == 64 && !is_amd;
   // A large one serves more cores, in a virtual machine also those of others, so that a kernel
   // keeps a smaller share of it.
   const std::int64_t share =
       std::clamp<std::int64_t>(machine.last_level_bytes * 5 / 8, 20 << 20, 60 << 20);
   machine.streaming_bytes =
       std::min(machine.last_level_bytes * 5 / 4, is_crowded ? 12 << 20 : share);
+  machine.gains_from_near_prefetches = !is_amd || machine.vector_bytes == 64;
   return machine;
 }
 

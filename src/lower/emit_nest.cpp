@@ -72,9 +72,8 @@ class NestEmitter {
     with_registers(effects, place, needs_register, [&](const Effects& open) {
       hoist(open, place, [&](const Effects& rest, const Place& inside) {
         std::ptrdiff_t own_allowance = 3 * node_count(rest) + kSplitAllowance;
-        Exprs cuts = find_cuts(rest, level.variable, other_variables(inside));
-        if (!cuts.empty() && level.lanes > 1 && is_better_whole(rest, level.variable)) cuts.clear();
-        split(rest, {pool_.index(0), level.count, level.variable, rest}, cuts,
+        const Cuts cuts = choose_cuts(rest, inside);
+        split(rest, {pool_.index(0), level.count, level.variable, rest}, cuts.places, cuts.others,
               level.lanes > 1 ? own_allowance : outer_allowance_, inside);
       });
     });
@@ -92,6 +91,12 @@ class NestEmitter {
     Expr end;
     Expr variable;
     Effects effects;
+  };
+
+  /// Where to split a loop, whatever the values of some other variables.
+  struct Cuts {
+    Exprs places;
+    Exprs others;
   };
 
   /// One of the equal lengths that a loop is cut into, as a loop of its own. The last may be short.
@@ -117,12 +122,24 @@ class NestEmitter {
                                [&](const Level& inner) { return depends_on(e, inner.variable); });
   }
 
-  [[nodiscard]] Exprs other_variables(const Place& place) const {
-    Exprs others = enclosing_;
-    if (place.lanes.variable) others.push_back(place.lanes.variable);
+  [[nodiscard]] Cuts choose_cuts(const Effects& effects, const Place& place) const {
+    const Level& level = levels_[place.level];
+    Exprs within;
+    if (place.lanes.variable) within.push_back(place.lanes.variable);
     for (const Level& inner : std::span(levels_).subspan(place.level + 1))
-      others.push_back(inner.variable);
-    return others;
+      within.push_back(inner.variable);
+    Exprs all = enclosing_;
+    all.insert(all.end(), within.begin(), within.end());
+    Exprs places = find_cuts(effects, level.variable, all);
+    if (level.lanes > 1 && !places.empty() && is_better_whole(effects, level.variable)) return {};
+    const bool is_long_sum = &level == &levels_.back() && level.lanes == 1 &&
+                             effects[0].kind == Effect::Kind::Reduce &&
+                             !is_at_most(level.count, 64);
+    if (!places.empty() || !is_long_sum) return {places, all};
+    // A triangle's edge moves with the outer loops. The rows of a block cross it one by one.
+    places = find_cuts(effects, level.variable, within);
+    if (places.size() > 2) places = {places.front(), places.back()};
+    return {places, within};
   }
 
   int open_register(const Effect& effect, Expr start, const Place& place) {
@@ -235,10 +252,9 @@ class NestEmitter {
 
   /// A piece's variable knows its narrower range, so its conditions fold as it is substituted.
   void split(const Effects& effects, const Piece& piece, std::span<const Expr> cuts,
-             std::ptrdiff_t& allowance, const Place& place) {
+             const Exprs& others, std::ptrdiff_t& allowance, const Place& place) {
     if (piece.effects.empty()) return;
-    if (!cuts.empty() &&
-        !find_cuts(piece.effects, piece.variable, other_variables(place)).empty()) {
+    if (!cuts.empty() && !find_cuts(piece.effects, piece.variable, others).empty()) {
       const Level& level = levels_[place.level];
       const std::size_t middle = cuts.size() / 2;
       const Piece left = make_piece(effects, level, piece.begin, min(piece.end, cuts[middle]));
@@ -247,8 +263,8 @@ class NestEmitter {
           node_count(left.effects) + node_count(right.effects) - node_count(piece.effects);
       if (growth <= allowance) {
         allowance -= growth;
-        split(effects, left, cuts.first(middle), allowance, place);
-        split(effects, right, cuts.subspan(middle + 1), allowance, place);
+        split(effects, left, cuts.first(middle), others, allowance, place);
+        split(effects, right, cuts.subspan(middle + 1), others, allowance, place);
         return;
       }
     }

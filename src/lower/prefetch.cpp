@@ -215,8 +215,9 @@ void add_lookaheads(const Group& group, const Nest& nest, const TileSpace& tiles
   for (Expr read : reads_of(graph[nest.members[0].stage])) {
     const Stage& operand = graph[stage_of(read)];
     const std::vector<StageId> together = group.stages();
-    const bool is_far = estimate(product(*graph.pool, operand.shape())) * size_of(operand.dtype) >
-                        machine.l2_bytes / 2;
+    const bool is_far =
+        estimate(product(*graph.pool, operand.shape())) * size_of(operand.dtype) >
+        (machine.gains_from_near_prefetches ? machine.l2_bytes : machine.last_level_bytes) / 2;
     if (is_far && position_in(together, stage_of(read)) < 0)
       lookahead.fetch_next_rows(placements[stage_of(read)].buffer);
   }

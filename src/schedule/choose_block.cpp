@@ -326,10 +326,13 @@ class BlockChoice {
     }
   }
 
-  /// Unrolling saves a twentieth of the time. But where windows overlap, LLVM would keep their
-  /// common elements in registers that the totals need.
+  /// Unrolling saves a twentieth of the time, and more with the small blocks of 16 registers. But
+  /// where the windows of a large block overlap, LLVM would keep their common elements in registers
+  /// that the totals need.
   [[nodiscard]] int steps(const Block& block, const Operand& rows, int axis) const {
     constexpr int kSteps = 4;
+    if (machine_.vector_registers <= 16 && cells_ * terms_ >= 1 << 17 && operations_ <= 1)
+      return extents_[axis] < 8 ? static_cast<int>(extents_[axis]) : kSteps;
     const Exprs axes = stage_.axes();
     const auto is_window = [&](Expr index) {
       return depends_on(index, axes[axis]) && depends_on(index, axes[block.row_axis]);

@@ -103,6 +103,22 @@ bool should_stage(const PlanningContext& context, StageId id) {
          bytes > 4 * static_cast<double>(context.machine.l2_bytes) && should_stream(context);
 }
 
+/// Totals down columns are in memory, so each load and store of one should serve several rows.
+void jam_column_totals(const Graph& graph, Nest& nest) {
+  constexpr int kRows = 4;
+  const auto is_column_total = [&](const Member& member) {
+    const Stage& stage = graph[member.stage];
+    return stage.kind == StageKind::Reduce && member.axes.back() < stage.rank &&
+           member.axes.end()[-2] >= stage.rank;
+  };
+  if (nest.jam > 1 || nest.vector_loop < 1 ||
+      nest.vector_loop + 1 != std::ssize(nest.members[0].axes) ||
+      !std::ranges::all_of(nest.members, is_column_total))
+    return;
+  nest.jam_loop = nest.vector_loop - 1;
+  nest.jam = kRows;
+}
+
 }  // namespace
 
 Group form_nests(const PlanningContext& context, std::span<const StageId> stages, bool streams) {
@@ -141,6 +157,10 @@ Group form_nests(const PlanningContext& context, std::span<const StageId> stages
     nest.lanes = std::min(nest.lanes, loops.nest.lanes);
     nest.vectors = std::min({nest.vectors, loops.nest.vectors, instructions[home] > 160 ? 1 : 4});
   }
+  for (std::size_t i = 0; i < group.nests.size(); ++i) {
+    const bool is_busy = context.sizes.points(graph[group.nests[i].members[0].stage]) >= 1 << 15;
+    if (is_busy && instructions[i] <= 32) jam_column_totals(graph, group.nests[i]);
+  }
   // The nest with the most to compute has the most time to wait for memory.
   const auto cycles = [&](const Nest& nest) {
     double total = 0;
@@ -150,8 +170,10 @@ Group form_nests(const PlanningContext& context, std::span<const StageId> stages
   // Rows that are reduced side by side are streams enough for the hardware's own prefetcher.
   const bool reduces_rows =
       context.dependences.graph()[stages[0]].kind == StageKind::Reduce && group.nests[0].jam > 1;
+  const bool is_near = context.argument_bytes * 2 <= static_cast<double>(context.machine.l2_bytes);
   std::ranges::max_element(group.nests, {}, cycles)->prefetches =
-      group.nests.size() > 1 || (streams && !reduces_rows) || context.loops[stages[0]].block;
+      !is_near &&
+      (group.nests.size() > 1 || (streams && !reduces_rows) || context.loops[stages[0]].block);
   return group;
 }
 

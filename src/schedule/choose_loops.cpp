@@ -79,7 +79,7 @@ class LoopChoice {
       plan_.nest.vector_loop = position_in(order(), vector_axis);
       plan_.nest.lanes = lanes_;
       const double run = merged_extent(vector_axis) * size_of(stage_.dtype);
-      plan_.writes_whole_lines = std::fmod(run, kCacheLine) == 0 || run >= 8 * kCacheLine;
+      plan_.writes_whole_lines = std::fmod(run, kCacheLine) == 0 || run >= 16 * kCacheLine;
       choose_unrolling(vector_axis);
     } else if (stage_.kind == StageKind::Scatter && points_ >= 16 * kFewPoints &&
                arithmetic_ < 32) {
@@ -286,9 +286,14 @@ class LoopChoice {
     const bool is_chained = holds_totals || stage_.kind == StageKind::Scan || arithmetic_ >= 12;
     nest.vectors = instructions > 160 ? 1 : (is_chained && instructions <= 64 ? 4 : 2);
 
+    // One narrow vector leaves a long chain waiting, which is worth a longer compile to mend.
+    if (lanes_ <= 4 && points_ >= 32 * kFewPoints) nest.vectors = std::max(nest.vectors, 2);
     if (points_ < kFewPoints) nest.vectors = 1;
     if (stage_.kind == StageKind::Map && points_ >= kFewPoints) jam_stencil(vector_axis);
     if (instructions > 8 || points_ < kFewPoints) return;
+    const int last = order().back();
+    if (holds_totals && last != vector_axis && extents_[last] <= kShortReduction)
+      nest.steps = static_cast<int>(extents_[last]);
     if (stage_.fuses_product) jam_rows(vector_axis);
     if (holds_totals && !is_reduced(vector_axis) && stage_.fuses_product) jam_totals(vector_axis);
   }
@@ -315,7 +320,8 @@ class LoopChoice {
     if (loads.size() * 3 > accesses_.size() * kRows * 2) return;
     nest.jam_loop = nest.vector_loop - 1;
     nest.jam = kRows;
-    nest.vectors = 1;
+    // Each row fills a line before the next starts one.
+    nest.vectors = std::min(kLineBytes / machine_.vector_bytes, 2);
   }
 
   /// Short rows have too few totals to hide the latency of adding to each.

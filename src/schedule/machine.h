@@ -34,6 +34,9 @@ struct Machine {
   std::int64_t last_level_bytes = 16 << 20;
   /// A kernel that moves more than this is faster if its results bypass the cache.
   std::int64_t streaming_bytes = 20 << 20;
+  /// Fetching what is in the last cache already pays. On AMD's cores with AVX2 it costs up to a
+  /// quarter of a product's speed.
+  bool gains_from_near_prefetches = true;
 
   /// For simple loops over elements of one type.
   [[nodiscard]] int lanes_for(DType dtype) const {

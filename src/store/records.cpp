@@ -23,10 +23,10 @@ constexpr int kVersion = 1;
 // These take their structures apart by position, so that a new member cannot be forgotten.
 std::string described(const Machine& machine) {
   const auto& [triple, cpu, features, has_vectors, vector_bytes, registers, has_fma, float16,
-               small_masks, wide_masks, streams, dot, cores, l1, l2, last_level, streaming] =
-      machine;
-  // Records must outlive `streaming`, the cost model's opinion, and `features`, a list that grows
-  // with each release of LLVM.
+               small_masks, wide_masks, streams, dot, cores, l1, l2, last_level, streaming,
+               prefetches] = machine;
+  // Records must outlive the last two, which are the cost model's opinions, and `features`, a list
+  // that grows with each release of LLVM.
   const std::string details = fmt::format(
       "{} {} {} {} {} {} {} {} {} {} {} {}", triple, has_vectors, vector_bytes, registers, has_fma,
       float16, small_masks, wide_masks, streams, static_cast<int>(dot), l1, l2);
