@@ -331,8 +331,6 @@ class BlockChoice {
   /// that the totals need.
   [[nodiscard]] int steps(const Block& block, const Operand& rows, int axis) const {
     constexpr int kSteps = 4;
-    if (machine_.vector_registers <= 16 && cells_ * terms_ >= 1 << 17 && operations_ <= 1)
-      return extents_[axis] < 8 ? static_cast<int>(extents_[axis]) : kSteps;
     const Exprs axes = stage_.axes();
     const auto is_window = [&](Expr index) {
       return depends_on(index, axes[axis]) && depends_on(index, axes[block.row_axis]);
@@ -340,7 +338,9 @@ class BlockChoice {
     const bool has_windows = std::ranges::any_of(
         find_all({&rows.value, 1}, Op::Read),
         [&](Expr read) { return std::ranges::any_of(indices_of(read), is_window); });
-
+    if (machine_.vector_registers <= 16 && cells_ * terms_ >= 1 << 17 && operations_ <= 1 &&
+        !(has_windows && block.rows * block.vectors > 10))
+      return extents_[axis] < 8 ? static_cast<int>(extents_[axis]) : kSteps;
     if (has_windows || extents_[axis] < 32 || cells_ * terms_ < 1 << 20 || operations_ > 1)
       return 1;
     return stage_.extents[axis].as_int() && std::fmod(extents_[axis], 16) == 0 ? kSteps : 2;
