@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    kernel = subject.Subject(options.kernel, options).build()
+    kernel = subject.Subject(options.kernel, options).build_only()
     for path in kernel.export(
         options.output, form=options.form, cpu=options.cpu, name=options.name
     ):

@@ -27,6 +27,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    kernel = subject.Subject(options.kernel, options).build()
+    kernel = subject.Subject(options.kernel, options).build_only()
     print((kernel.explain() if options.form == "explain" else kernel.source(options.form)).rstrip())
     return 0

@@ -104,6 +104,13 @@ class Subject:
             raise UsageError(f"{self.name} is built already, so --target cannot apply to it")
         return self._built
 
+    def build_only(self) -> BuiltKernel:
+        """For a command that makes no call, and so would overlook inputs that shape nothing."""
+        is_fixed = self._function is None or isinstance(self._function, BuiltKernel)
+        if is_fixed and self._inputs:
+            raise UsageError(f"{self.name} has its own types and shapes, so leave out --input")
+        return self.build()
+
     def arguments(self) -> Call:
         """New arrays each time, with the same elements."""
         self.build()

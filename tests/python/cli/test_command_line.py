@@ -156,6 +156,8 @@ def test_bench_goes_on_after_a_failure(command):
         ("run root.info -i words", 1, "is not an array"),
         ("run root.info -i absent.npy", 1, "absent.npy: No such file"),
         ("run root.info -o a.npy -o b.npy", 1, "has 1 results"),
+        ("show root.info -i float64[4]", 1, "leave out --input"),
+        ("export root.info -i float64[4]", 1, "leave out --input"),
         ("run cli_kernels.py", 1, "['scale', 'step', 'broken']"),
         ("run cli_kernels.py:other", 1, "no function 'other'"),
         ("run cli_kernels.py:scale", 1, "'x'"),
