@@ -182,6 +182,35 @@ def test_what_fills_a_partial_tile_is_never_summed(make_kernel):
 
 
 @on_each_machine
+@pytest.mark.parametrize("has_named_sizes", [False, True])
+@pytest.mark.parametrize(
+    "mask", [np.tril, lambda a: np.triu(np.tril(a, 9), -5)], ids=["triangle", "band"]
+)
+def test_a_masked_factor_is_summed_up_to_its_edges(make_kernel, mask, has_named_sizes):
+    def product(a, b):
+        return mask(a) @ b
+
+    kernel = make_kernel(product)
+    if has_named_sizes:
+        kernel = kernel.build(om.spec(("m", "k"), "float32"), om.spec(("k", "n"), "float32"))
+    for m, k, n in (131, 131, 67), (203, 77, 19):
+        a, b = small((m, k), (k, n))
+        a[mask(np.ones_like(a)) == 0] = np.nan
+        assert_same_values(kernel(a, b), product(a, b))
+
+
+@on_each_machine
+@pytest.mark.parametrize("shape", [(1001, 67), (1002, 77), (1003, 59)], ids=str)
+def test_column_totals_take_each_element_once(make_kernel, shape):
+    """Rows go four at a time, and the last vectors of a row may overlap."""
+    (x,) = small(shape)
+    x[-1, -1], x[-2, 0] = 99, np.nan
+    check(make_kernel, lambda x: x.sum(0), x)
+    check(make_kernel, lambda x: x.max(0), x)
+    check(make_kernel, lambda x: x.argmax(0), x)
+
+
+@on_each_machine
 def test_an_operand_may_be_overwritten_by_its_product(make_kernel):
     def update(a, b, c):
         c += a @ b
