@@ -14,8 +14,20 @@ from torch.nn import functional
 
 Tensor = Any
 
-#: The `mask_type` of a mask with one row for each sequence of the batch.
-_KEY_PADDING = 1
+#: The `mask_type` of a mask with a row for each query, and of one with a row for each sequence.
+_BY_QUERY, _KEY_PADDING = 0, 1
+
+
+def _is_for_aten(x: Tensor, heads: int, mask: Tensor, mask_type: int | None) -> bool:
+    """Whether the input is empty, or ATen will refuse a mask that the formula would broadcast."""
+    if 0 in x.shape:
+        return True
+    if mask is None:
+        return False
+    batch, length, _ = x.shape
+    shapes = {_BY_QUERY: (length, length), _KEY_PADDING: (batch, length)}
+    whole = batch, heads, length, length
+    return mask_type is None or mask.shape not in (shapes.get(mask_type, whole), whole)
 
 
 def _multi_head_attention(
@@ -33,14 +45,14 @@ def _multi_head_attention(
     average_attn_weights: bool = True,
     mask_type: int | None = None,
 ) -> Any:
-    if 0 in query.shape:
+    if _is_for_aten(query, heads, mask, mask_type):
         return NotImplemented
     parts = zip((query, key, value), qkv_weight.chunk(3), qkv_bias.chunk(3), strict=True)
     q, k, v = (functional.linear(*each).unflatten(2, (heads, -1)).transpose(1, 2) for each in parts)
     scores = (q / math.sqrt(width // heads)) @ k.mT
     if mask is not None:
         # ATen reads even a mask of floats as truth values here.
-        hidden = mask[:, None, None] if mask_type == _KEY_PADDING else mask
+        hidden = mask[:, None, None] if mask.ndim == 2 and mask_type == _KEY_PADDING else mask
         scores = scores.masked_fill(hidden.bool(), -math.inf)
     weights = scores.softmax(-1)
     result = functional.linear((weights @ v).transpose(1, 2).flatten(2), out_weight, out_bias)
@@ -71,7 +83,7 @@ def _encoder_layer(
     mask: Tensor = None,
     mask_type: int | None = None,
 ) -> Any:
-    if 0 in x.shape:
+    if _is_for_aten(x, heads, mask, mask_type):
         return NotImplemented
 
     def attend(y: Tensor) -> Tensor:

@@ -19,6 +19,8 @@ from ._support import kind_of, producer, results_of
 
 #: The planner's time grows faster than the size of a kernel.
 _MOST_NODES = 96
+#: So many operands of a join count as one more node, as each brings its views along.
+_OPERANDS_PER_NODE = 16
 
 
 def operands_of(node: Node) -> list[Node]:
@@ -116,7 +118,7 @@ class _Cutter:
             self._sizes.append(0)
         for each in (node, *(user for user in node.users if producer(user) is node)):
             self._home[each] = home
-        self._sizes[home] += 1
+        self._sizes[home] += 1 + len(operands_of(node)) // _OPERANDS_PER_NODE
         return home
 
     def _follow_products(self, nodes: Sequence[Node]) -> None:

@@ -135,11 +135,17 @@ MASKS = {
     "padded": (None, torch.arange(5) >= torch.tensor([[5], [3]])),
 }
 MASKS["both"] = MASKS["causal"][0], MASKS["padded"][1]
+MASKS["floats"] = torch.full((5, 5), -0.5).triu(1), None
 
 
 @pytest.mark.parametrize(
     ("masks", "activation", "norm_first"),
-    [("unmasked", "relu", False), ("padded", "gelu", True), ("both", "gelu", False)],
+    [
+        ("unmasked", "relu", False),
+        ("padded", "gelu", True),
+        ("both", "gelu", False),
+        ("floats", "relu", True),
+    ],
 )
 def test_an_encoder_layer_without_gradients_is_compiled(masks, activation, norm_first):
     layer = nn.TransformerEncoderLayer(16, 2, 24, 0.1, activation, 1e-3, True, norm_first).eval()
@@ -150,15 +156,24 @@ def test_an_encoder_layer_without_gradients_is_compiled(masks, activation, norm_
     assert not report.fallbacks and report.compiled > 20
 
 
+@pytest.mark.parametrize("shape", [(1, 5), (2, 1)])
+@torch.no_grad()
+def test_an_encoder_layer_refuses_a_mask_that_only_broadcasts(shape):
+    layer = nn.TransformerEncoderLayer(16, 2, 24, batch_first=True).eval()
+    with pytest.raises(RuntimeError, match="mask shape should be"):
+        compiled(layer)(torch.randn(2, 5, 16), None, torch.zeros(shape, dtype=torch.bool))
+
+
 @pytest.mark.parametrize(("needs", "averages"), [(False, False), (True, False), (True, True)])
 def test_multi_head_attention_without_gradients_is_compiled(needs, averages):
-    layer = nn.MultiheadAttention(16, 2, batch_first=True).eval()
-    causal, padded = MASKS["both"]
-    with torch.no_grad():
-        layer.in_proj_bias.normal_()
-        report = check(
-            lambda x: layer(x, x, x, padded, needs, causal, averages), torch.randn(2, 5, 16)
-        )
+    """By the operator, since nn.MultiheadAttention avoids it while it is traced."""
+
+    def function(x, mask):
+        operator = torch.ops.aten._native_multi_head_attention
+        return operator(x, x, x, 16, 2, *weights, mask, needs, averages, 1)[: 1 + needs]
+
+    weights = [torch.randn(shape) / 4 for shape in ((48, 16), (48,), (16, 16), (16,))]
+    report = check(function, torch.randn(2, 5, 16), MASKS["padded"][1])
     assert not report.fallbacks and report.compiled > 10
 
 
@@ -398,6 +413,25 @@ def test_a_long_chain_of_views_is_cut():
         return x + 1
 
     assert check(function, torch.randn(2, 3)).fallbacks.total() == 1
+
+
+def test_a_split_traces_only_the_pieces_that_are_read(monkeypatch):
+    monkeypatch.setattr("opsmith._tracing.trace.MAX_OPERATIONS", 40)
+    assert check(lambda x: x.split(2)[47] + x.split(2)[-1], torch.randn(101)).share == 1
+
+
+def test_a_wide_join_fills_its_kernel_sooner(monkeypatch):
+    def function(x):
+        return torch.cat(x.split(1)[::-1]) + 1
+
+    monkeypatch.setattr("opsmith.torch._segments._MOST_NODES", 2)
+    report = check(function, torch.randn(16))
+    assert (report.share, report.kernels) == (1, 2)
+
+
+def test_a_join_of_very_many_tensors_goes_to_aten():
+    report = check(lambda x: torch.cat([x + 1] * 513), torch.randn(2))
+    assert report.fallbacks == {("aten.cat.default", "it joins over 512 tensors"): 1}
 
 
 @pytest.mark.parametrize("token", [-1, 10])

@@ -14,10 +14,12 @@ from ..._tracing.dtypes import FLOAT64, INT64
 from ..._tracing.layouts import Layout
 from ..._tracing.operands import iota, join, replaced
 from ..._tracing.sizes import at_least, at_most
-from .._metadata import order_of, value_of
+from .._metadata import Node, order_of, value_of
 from .registry import Kind, Out, convert, fill_overflows, lowers
 
 VIEW = Kind.VIEW
+#: A join cannot be cut between kernels, and a kernel's operations are limited.
+_MOST_PIECES = 512
 
 
 @lowers("view _unsafe_view squeeze squeeze.dim squeeze.dims unsqueeze", VIEW)
@@ -60,10 +62,20 @@ def _select(out: Out, x: Traced, axis: int, position: Size) -> Traced:
     return xp.squeeze(_section(x, axis, position, 1), axis)
 
 
+class _Pieces:
+    """Traces only those that a kernel reads, which may be one of thousands."""
+
+    def __init__(self, x: Traced, sizes: Sequence[Size], axis: int) -> None:
+        self._x, self._sizes, self._axis = x, sizes, axis
+        self._starts = list(itertools.accumulate(sizes[:-1], initial=0))
+
+    def __getitem__(self, number: int) -> Traced:
+        return _section(self._x, self._axis, self._starts[number], self._sizes[number])
+
+
 @lowers("split_with_sizes", VIEW)
 def _split(out: Out, x: Traced, sizes: Sequence[Size], axis: int) -> Traced:
-    starts = itertools.accumulate(sizes, initial=0)
-    return [_section(x, axis, start, size) for size, start in zip(sizes, starts, strict=False)]
+    return _Pieces(x, sizes, axis)
 
 
 @lowers("diagonal", VIEW)
@@ -95,7 +107,11 @@ def _copy(out: Out, destination: Traced, source: Traced, *_: Any) -> Traced:
     return source
 
 
-@lowers("cat")
+def _joins_too_many(node: Node, pieces: Sequence[Any], axis: int) -> str | None:
+    return f"it joins over {_MOST_PIECES} tensors" if len(pieces) > _MOST_PIECES else None
+
+
+@lowers("cat", unless=_joins_too_many)
 def _concatenate(out: Out, pieces: Sequence[Traced], axis: int) -> Traced:
     return join([convert(each, out.dtype) for each in pieces], axis % len(out.shape), out.dtype)
 
