@@ -14,9 +14,10 @@ from .host_arrays import Adopted, JaxArray, RefusedError, StandardArray, TensorA
 
 _DLPACK_CPU = 1
 # A subclass that defines no more than these, of ndarray's attributes, computes as an ndarray does.
+# `__array_wrap__` is not among them, since it may change every result.
 _HARMLESS_OVERRIDES = frozenset(
-    {"__array_finalize__", "__array_priority__", "__array_wrap__", "__doc__", "__init__"}
-    | {"__new__", "__reduce__", "__reduce_ex__", "__repr__", "__setstate__", "__str__"}
+    {"__array_finalize__", "__array_priority__", "__doc__", "__init__", "__new__"}
+    | {"__reduce__", "__reduce_ex__", "__repr__", "__setstate__", "__str__"}
 )
 
 

@@ -1,3 +1,5 @@
+"""`opsmith.kernel`, and the objects that it makes."""
+
 from __future__ import annotations
 
 import abc
@@ -5,7 +7,7 @@ import functools
 import sys
 from collections.abc import Callable
 from types import FunctionType
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, overload
 
 from .._core import Executable
 from .._tracing import error
@@ -41,11 +43,25 @@ class Kernel(Cache):
 
     def build(self, /, *args: Any, target: str | None = None, **kwargs: Any) -> BuiltKernel:
         """Compiles now, for arguments like these. A `spec` may take the place of any array."""
+        if not isinstance(target, str | None):
+            raise error(
+                TypeError,
+                f"build's target= names a processor, and has the type {type(target).__name__}",
+                "if the function has a `target` of its own, pass that by position",
+            )
         call = Call(*self._normalise(args, kwargs))
         target = self._target if target is None else target
         built = BuiltKernel(self._function, call, target, self._backend)
         built._origin = self
         return built
+
+    if not TYPE_CHECKING:  # Or a type checker would accept any attribute.
+
+        def __getattr__(self, name):
+            if name in ("explain", "export", "save", "source"):
+                cause = f"only a built kernel has {name}(), since a kernel has many compiled forms"
+                raise error(AttributeError, cause, f"write {self.__name__}.build(...).{name}(...)")
+            return object.__getattribute__(self, name)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return BoundKernel(self, instance) if instance is not None and self._binds else self

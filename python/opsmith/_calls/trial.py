@@ -20,6 +20,9 @@ class Trial:
     def __init__(
         self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> None:
+        if not callable(function):
+            cause = f"expected a kernel, and was given a value of type {type(function).__name__}"
+            raise error(TypeError, cause, "pass the kernel uncalled, and then its arguments")
         if isinstance(function, BoundKernel):
             args, function = (*function.args, *args), function.func
         self._cache = function if isinstance(function, Cache) else kernel(function)

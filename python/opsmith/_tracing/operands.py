@@ -89,8 +89,8 @@ def _not_an_array(value: object) -> Exception:
         )
     return error(
         TypeError,
-        f"expected an array or a number, not {type(value).__name__}",
-        "kernels work on arrays of bool, integer, float and complex types",
+        f"expected a NumPy array or a number, not a value of type '{type(value).__name__}'",
+        "pass np.asarray() of it, with a bool, integer, float or complex dtype",
     )
 
 

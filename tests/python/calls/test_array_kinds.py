@@ -34,6 +34,20 @@ def test_subclasses_that_compute_like_ndarrays_are_read(tmp_path):
     assert_array_equal(double(mapped), np.full((2, 3), 2))
 
 
+def test_a_subclass_that_changes_its_results_is_refused():
+    class Clipped(np.ndarray):
+        def __array_wrap__(self, result, context=None, return_scalar=False):
+            return np.asarray(result).clip(0, 3)
+
+    with pytest.raises(TypeError, match="Clipped, which does not compute"):
+        double(X.view(Clipped))
+
+
+def test_a_bare_buffer_is_refused_with_a_remedy():
+    with pytest.raises(TypeError, match=r"(?s)'memoryview'.*np.asarray"):
+        om.kernel(lambda x: np.sum(x))(memoryview(X))
+
+
 @pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
 @pytest.mark.parametrize(
     ("make", "message"),

@@ -39,6 +39,26 @@ def test_a_built_kernel_takes_any_strides_floats_and_out():
         assert_array_equal(out, affine.__wrapped__(x, GAIN[::-1], 2.0))
 
 
+def test_a_functions_own_target_is_not_taken_for_a_processor():
+    miss = om.kernel(lambda x, target: x - target)
+    with pytest.raises(TypeError, match="pass that by position"):
+        miss.build(ROWS, target=GAIN)
+    assert_array_equal(miss.build(ROWS, GAIN)(rows(2), target=GAIN), rows(2) - GAIN)
+
+
+def test_a_kernel_points_to_build_for_what_it_lacks():
+    with pytest.raises(AttributeError, match=r"write affine.build\(...\).explain"):
+        affine.explain()
+    with pytest.raises(AttributeError, match="no attribute 'compile'"):
+        affine.compile()
+
+
+@pytest.mark.parametrize("tool", [om.verify, om.profile])
+def test_a_result_is_not_taken_for_its_kernel(tool):
+    with pytest.raises(TypeError, match="pass the kernel uncalled"):
+        tool(rows(2))
+
+
 def test_a_numpy_scalar_fits_a_spec_without_axes():
     built = om.kernel(lambda x, total: x / total).build(ROWS, om.spec((), "float32"))
     assert_array_equal(built(rows(2), rows(2).sum()), rows(2) / 15)
