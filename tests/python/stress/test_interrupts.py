@@ -89,10 +89,11 @@ def test_ctrl_c_ends_the_wait_for_a_long_compile(tmp_path):
         return _core.Executable(graph)
 
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    om.kernel(np.negative)(np.ones(9))  # Shows that the cache counts what is finished.
     try:
         Kernel(long, None, backend)(np.ones(99))
     except KeyboardInterrupt:
-        print("interrupted with", _core.DiskCache().usage()[0], "kernels finished")
+        print("interrupted with", _core.DiskCache().usage()[0], "finished")
     """
     lines = output_of(program, tmp_path, OPSMITH_CACHE_DIR=str(tmp_path / "cache"))
-    assert lines == ["interrupted with 0 kernels finished"]
+    assert lines == ["interrupted with 1 finished"]

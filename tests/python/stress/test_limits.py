@@ -65,6 +65,19 @@ def test_a_saved_kernel_that_unpacks_to_too_much_is_refused(tmp_path, monkeypatc
         om.load(path)
 
 
+def test_a_script_of_too_many_statements_is_refused():
+    taps = tuple(range(100))
+
+    @om.script
+    def unrolled(x):
+        for a in taps:
+            for b in taps:
+                x[0] = a * b
+
+    with pytest.raises(ValueError, match="more than 4000 statements"):
+        unrolled(np.ones(3))
+
+
 @pytest.mark.parametrize("step", [lambda x: x + 1, lambda x: x[::-1]], ids=["sums", "views"])
 def test_an_endless_python_loop_is_refused(step):
     def endless(x):

@@ -117,7 +117,9 @@ USES = {
     "jax": "import jax; print(jax.jit(lambda x: (x * 2).sum())(ones))",
     "numba": "import numba; print(numba.njit(lambda x: x[0] * 2 * len(x))(ones))",
 }
-ORDERS = list(itertools.permutations(USES)) if IS_FULL else [("opsmith", "torch")]
+# JAX and Numba each bring an LLVM of their own.
+FEW_ORDERS = [("opsmith", "torch"), ("jax", "numba", "opsmith")]
+ORDERS = list(itertools.permutations(USES)) if IS_FULL else FEW_ORDERS
 
 
 @pytest.mark.parametrize("order", ORDERS, ids="-".join)
