@@ -1,3 +1,5 @@
+"""`opsmith.spec`: an array's shape and dtype, without its data."""
+
 from __future__ import annotations
 
 import operator

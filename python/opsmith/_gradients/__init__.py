@@ -4,6 +4,8 @@ transforms
     `grad`, `value_and_grad` and `vjp`: which arguments, which results, and in what form.
 custom
     `custom_vjp` and `stop_gradient`.
+wrapping
+    The user's function and its float leaves, for both of those.
 tape
     Between traced arrays and the stages that the compiler differentiates.
 """

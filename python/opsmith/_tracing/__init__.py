@@ -1,4 +1,4 @@
-"""Turns NumPy calls into a stage graph. The rest of the package needs only the names below.
+"""Turns NumPy calls into a stage graph. These names run a trace.
 
     with Trace("scale") as trace:
         n = declare.size("n", 100, minimum=2)
@@ -24,6 +24,8 @@ compute, axis, sum, max, min, prod, where
     Index notation.
 as_float, widened, narrowed, math_function, lowest
     What library operators need beyond NumPy: control of half precision, and the core's functions.
+
+Code that builds stages of its own, as scripts and gradients do, also imports from the modules.
 """
 
 # These register what they implement.
