@@ -21,6 +21,9 @@ GPU_EXTRAS ?= cuda,cuda12
 CLANG_FORMAT ?= clang-format-19
 CLANG_TIDY ?= clang-tidy-22
 
+# pip compiles nothing, so without this each process of the tests would parse PyTorch again.
+unexport PYTHONDONTWRITEBYTECODE
+
 BIN := .venv/bin
 BUILD_PACKAGES := ccache clang-19 cmake g++ libdlpack-dev libfmt-dev libgmock-dev libgtest-dev \
                   libisl-dev libzstd-dev llvm-19-dev ninja-build nlohmann-json3-dev opencl-c-headers \

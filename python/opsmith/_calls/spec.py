@@ -30,7 +30,8 @@ def spec(shape: Iterable[SupportsIndex | str] | SupportsIndex | str, dtype: DTyp
 
     A size that is a string may have any value, the same wherever that string appears.
     """
-    sizes = shape if isinstance(shape, Iterable) and not isinstance(shape, str) else (shape,)
+    is_one_size = isinstance(shape, str) or getattr(shape, "ndim", None) == 0
+    sizes = shape if isinstance(shape, Iterable) and not is_one_size else (shape,)
     checked = tuple(_size(size) for size in sizes)
     if len(checked) > _core.MAX_RANK:
         raise error(
@@ -59,7 +60,7 @@ def _dtype(given: DTypeLike) -> np.dtype[Any]:
         given = ml_dtypes.bfloat16
     try:
         dtype = np.dtype(given)
-    except TypeError:
+    except (TypeError, ValueError, SyntaxError):
         dtype = None
     if dtype is None or not _core.is_supported_dtype(dtype):
         raise error(

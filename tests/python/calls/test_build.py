@@ -119,7 +119,8 @@ def test_a_spec_is_not_an_array():
 
 
 @pytest.mark.parametrize(
-    ("shape", "dtype"), [((-1,), "f4"), ((2.0,), "f4"), ((None,), "f4"), (2, "U3"), (2, "real")]
+    ("shape", "dtype"),
+    [((-1,), "f4"), ((2.0,), "f4"), ((None,), "f4"), (2, "U3"), (2, "real"), (np.array(2), "f4,(")],
 )
 def test_bad_specs_are_refused(shape, dtype):
     with pytest.raises((TypeError, ValueError), match="a spec has"):

@@ -1,4 +1,5 @@
 import re
+import runpy
 import zipfile
 from pathlib import Path
 
@@ -76,6 +77,21 @@ def test_a_script_of_too_many_statements_is_refused():
 
     with pytest.raises(ValueError, match="more than 4000 statements"):
         unrolled(np.ones(3))
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        ("x[0] = x[1]" + " + x[2]" * 160, "nested more than 150 deep"),
+        ("if x[0] < 0: pass" + "\n    elif x[0] < x[1]: x[2] = 1" * 110, "at most 100 deep"),
+    ],
+    ids=["syntax", "tests"],
+)
+def test_a_script_that_is_nested_too_deeply_is_refused(tmp_path, body, cause):
+    path = tmp_path / "deep.py"
+    path.write_text(f"def deep(x):\n    {body}\n")
+    with pytest.raises(ValueError, match=rf"{cause}\n.*deep.py:\d+"):
+        om.script(runpy.run_path(str(path))["deep"])(np.ones(3))
 
 
 @pytest.mark.parametrize("step", [lambda x: x + 1, lambda x: x[::-1]], ids=["sums", "views"])
