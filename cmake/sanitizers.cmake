@@ -18,4 +18,4 @@ target_precompile_headers(opsmith PUBLIC <algorithm> <cmath> <functional> <map> 
                           <set> <span> <unordered_map> <unordered_set> <variant> <fmt/format.h>)
 
 # The instrumented module must not take the place of the checkout's own.
-set(module_folder ${PROJECT_BINARY_DIR}/python/opsmith)
+set(module_folder ${PROJECT_BINARY_DIR})

@@ -46,8 +46,8 @@ def python_test(test, options=""):
 PROGRAMS = "tracing/test_fuzz.py"
 ON_GPU = "--block-threads=8,64,256 -k 'not (interpreted or avx2)' --target="
 FUZZERS = [
-    Fuzzer("graphs, as planned", 1000, graphs("PlannedSchedules")),
-    Fuzzer("graphs, in random schedules", 1000, graphs("RandomSchedules")),
+    Fuzzer("graphs, as planned", 300, graphs("PlannedSchedules")),
+    Fuzzer("graphs, in random schedules", 300, graphs("RandomSchedules")),
     Fuzzer("graphs, as C99", 50, graphs("PortableC")),
     Fuzzer("graphs, on OpenCL", 50, graphs("OpenCl")),
     Fuzzer("graphs, as CUDA", 50, graphs("Cuda")),

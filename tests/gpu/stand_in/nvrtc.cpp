@@ -21,7 +21,7 @@ namespace {
 constexpr std::array kTargets{80, 90};
 
 void* real(const char* name) {
-  static void* const library = dlopen(REAL_NVRTC, RTLD_NOW | RTLD_LOCAL | RTLD_DEEPBIND);
+  static void* const library = dlopen(REAL_NVRTC, RTLD_NOW | RTLD_LOCAL);
   return dlsym(library, name);
 }
 
