@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NoReturn
 
 import numpy as np
@@ -161,7 +161,8 @@ class _Flat:
         set_item(self._array, ..., elements.reshape(self._array.shape))
 
     def __iter__(self) -> Iterator[Traced]:
-        return iter(self._array.ravel())
+        elements: Iterable[Traced] = self._array.ravel()
+        return iter(elements)
 
     def __len__(self) -> int:
         return operator.index(self._array.size)
