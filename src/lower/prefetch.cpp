@@ -11,6 +11,8 @@ namespace opsmith {
 namespace {
 
 constexpr int kBytesAhead = 1536;
+/// Rows that are this many bytes apart are separate streams.
+constexpr int kFarApart = 8 * kLineBytes;
 
 /// The elements of arguments that a stage reads or writes at places that no data decides.
 Exprs direct_accesses(const Graph& graph, StageId id, bool with_writes) {
@@ -86,7 +88,7 @@ class Lookahead {
       const auto along = as_affine(element.arg(1), level_->variable);
       if (element->payload != buffer || !is_pure(element.arg(1)) || !across || !along ||
           !along->step.is(size_of(element.dtype())) ||
-          std::abs(estimate(across->step)) < 8 * kLineBytes)
+          std::abs(estimate(across->step)) < kFarApart)
         continue;
       for (int row = 0; row < jammed->unroll; ++row) {
         request(buffer, element.arg(1) + across->step * (jammed->unroll + row),
@@ -103,7 +105,7 @@ class Lookahead {
     const Effect total = loops_.effects[0];
     for (Expr element : find_all({&total.value, 1}, Op::Load)) {
       const auto along = as_affine(element.arg(1), level_->variable);
-      if (!is_pure(element.arg(1)) || !along || estimate(along->step) < 8 * kLineBytes) continue;
+      if (!is_pure(element.arg(1)) || !along || estimate(along->step) < kFarApart) continue;
       const auto is_vector = [&](const Level& level) {
         return level.lanes > 1 && depends_on(element, level.variable);
       };
