@@ -87,8 +87,7 @@ class Lookahead {
       const auto across = as_affine(element.arg(1), jammed->variable);
       const auto along = as_affine(element.arg(1), level_->variable);
       if (element->payload != buffer || !is_pure(element.arg(1)) || !across || !along ||
-          !along->step.is(size_of(element.dtype())) ||
-          std::abs(estimate(across->step)) < kFarApart)
+          !along->step.is(size_of(element.dtype())) || std::abs(estimate(across->step)) < kFarApart)
         continue;
       for (int row = 0; row < jammed->unroll; ++row) {
         request(buffer, element.arg(1) + across->step * (jammed->unroll + row),
