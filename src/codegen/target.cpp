@@ -45,22 +45,18 @@ Machine arm_machine(bool has_dot_product) {
   return machine;
 }
 
-/// From the kernel's description: sysconf adds up caches that one core cannot reach.
+/// From the kernel's description: sysconf adds up caches that one core cannot reach. It lists them
+/// by level, with the one for instructions second. Each file read adds 30 µs to a first call.
 void measure_caches(Machine& machine) {
-  for (int index = 0;; ++index) {
-    const auto field = [&](std::string_view name) {
-      return std::ifstream(
-          fmt::format("/sys/devices/system/cpu/cpu0/cache/index{}/{}", index, name));
-    };
-    int level = 0;
-    std::string type;
+  const auto measure = [](int index, std::int64_t& bytes) {
+    std::ifstream file(fmt::format("/sys/devices/system/cpu/cpu0/cache/index{}/size", index));
     std::int64_t kibibytes = 0;
-    if (!(field("level") >> level && field("type") >> type && field("size") >> kibibytes)) return;
-    if (type == "Instruction") continue;
-    if (level == 1) machine.l1_bytes = kibibytes << 10;
-    if (level == 2) machine.l2_bytes = kibibytes << 10;
-    if (level > 1) machine.last_level_bytes = kibibytes << 10;
-  }
+    if (file >> kibibytes) bytes = kibibytes << 10;
+    return kibibytes > 0;
+  };
+  measure(0, machine.l1_bytes);
+  if (measure(2, machine.l2_bytes)) machine.last_level_bytes = machine.l2_bytes;
+  measure(3, machine.last_level_bytes);
 }
 
 Machine detect_host() {
