@@ -305,7 +305,7 @@ class GraphMaker {
   StageId scan(StageId source) {
     const Exprs extents = shape(source);
     if (extents.empty()) return source;
-    const Expr value = element(source, axes_of(extents));
+    const Expr value = tame(element(source, axes_of(extents)));
     return builder_.scan(extents, any_axis(extents), random_combiner(value.dtype()), value);
   }
 
