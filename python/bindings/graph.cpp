@@ -208,6 +208,11 @@ void bind_stages(nb::class_<GraphBuilder>& type) {
            [](Self g, int stage, Value strides) {
              return g.result(to_stage(g, stage), to_exprs(g, strides));
            })
+      .def("update_part",
+           [](Self g, int input, int stage, Value domain, Value targets) {
+             g.update_part(to_stage(g, input), to_stage(g, stage), to_exprs(g, domain),
+                           to_exprs(g, targets));
+           })
       .def("update",
            [](Self g, int input, int stage) { g.update(to_stage(g, input), to_stage(g, stage)); });
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "gpu/threads.h"
+#include "graph/updates.h"
 #include "ir/print.h"
 #include "lower/lifetimes.h"
 #include "schedule/explain.h"

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "gpu/threads.h"
+#include "graph/updates.h"
 
 namespace opsmith::gpu {
 namespace {
@@ -21,6 +22,7 @@ class ScatterLowering {
         stage_(context.graph[group.members[0].stage]),
         point_(group.members[0].point),
         place_(context.placements[group.members[0].stage]),
+        is_in_place_(scatters_in_place(context.graph, group.members[0].stage)),
         always_(pool_.boolean(true)),
         condition_(evaluate(stage_.condition)),
         value_(evaluate(stage_.value)) {
@@ -29,8 +31,10 @@ class ScatterLowering {
 
   void lower() {
     const std::span<const Expr> cell = std::span(point_).first(stage_.rank);
-    lower_points(context_, pick(point_, context_.layouts.storage_order(stage_)),
-                 {{place_.buffer, place_.offset(cell), evaluate(stage_.initial), always_}});
+    if (!is_in_place_) {
+      lower_points(context_, pick(point_, context_.layouts.storage_order(stage_)),
+                   {{place_.buffer, place_.offset(cell), evaluate(stage_.initial), always_}});
+    }
     std::vector<int> free;
     std::vector<int> ordered;
     for (const int axis : loop_axes(stage_))
@@ -243,6 +247,7 @@ class ScatterLowering {
   const Stage& stage_;
   const Exprs& point_;
   Placement place_;
+  bool is_in_place_;
   Expr always_;
   Expr condition_;
   Expr value_;

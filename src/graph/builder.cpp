@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "graph/updates.h"
 #include "ir/build.h"
 #include "ir/print.h"
 #include "ir/walk.h"
@@ -202,6 +203,27 @@ void GraphBuilder::update(StageId input, StageId id) {
          "an update has the type and shape of its input");
   stage.slot = target.slot;
   stage.strides = target.strides;
+}
+
+void GraphBuilder::update_part(StageId input, StageId id, const Exprs& domain,
+                               const Exprs& targets) {
+  if (id == input) return;
+  id = output_stage(id);
+  update(input, id);
+  Stage& stage = graph_[id];
+  if (stage.kind != StageKind::Map || id < input) return;
+  // It changes where it stands, so that its readers find the new elements in place.
+  const Exprs own = stage.axes();
+  const Expr changes = may_change(graph_, id);
+  stage.kind = StageKind::Scatter;
+  stage.extents.insert(stage.extents.end(), domain.begin(), domain.end());
+  const Exprs axes = stage.axes();
+  stage.targets =
+      substituter(pair_up(axes_of(domain), std::span(axes).subspan(stage.rank)))(targets);
+  Rewriter at_targets = substituter(pair_up(own, stage.targets));
+  stage.value = at_targets(stage.value);
+  stage.condition = at_targets(changes);
+  stage.initial = graph_.read(input, own);
 }
 
 StageId GraphBuilder::add(Stage stage) {

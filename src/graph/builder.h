@@ -56,6 +56,9 @@ class GraphBuilder {
   int result(StageId id, Exprs byte_strides);
   /// Has the kernel overwrite an input with a stage. Every read sees the input as it was before.
   void update(StageId input, StageId id);
+  /// The same, for a stage that differs from the input only at `targets`, which are written in the
+  /// axes of `domain`. The rest of the input is neither read nor written for it.
+  void update_part(StageId input, StageId id, const Exprs& domain, const Exprs& targets);
 
  private:
   friend class ScriptBuilder;

@@ -16,6 +16,12 @@ Graph fuse_multiply_adds(Graph graph);
 /// an Op::Dot no better than `best`. Renumbers the stages.
 Graph pack_integer_products(Graph graph, DotKind best);
 
+/// How many distinct reads there are of each stage.
+std::vector<int> count_uses(const Graph& graph);
+
+/// Keeps every input, and renumbers the stages.
+Graph remove_dead_stages(const Graph& graph);
+
 /// Replaces each stage by `expand(result, stage)`, which may first append others to the result.
 /// The stage already reads from there.
 Graph expand_stages(Graph graph, const std::function<Stage(Graph&, const Stage&)>& expand);
@@ -40,10 +46,6 @@ Graph merge_axes(Graph graph);
 
 /// Has a reduction write straight to a result that would only rearrange its axes.
 Graph forward_results(Graph graph);
-
-/// Makes it safe to write updates straight over their inputs, given that each runs after the other
-/// readers of its input. Where that cannot be, the new value goes through a stage of its own.
-Graph protect_updates(Graph graph);
 
 /// What a reduction combines, if that is a few operations on values that each ignore some axis or
 /// are reads: the two factors of a matrix product, however they are computed. Otherwise nothing.

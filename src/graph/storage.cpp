@@ -22,43 +22,6 @@ Stage map_like(const Stage& origin, const Exprs& shape, Expr value) {
   return stage;
 }
 
-Graph remove_dead_stages(const Graph& graph) {
-  const std::vector<bool> live = graph.live_stages();
-  Graph result = without_stages(graph);
-  std::vector<StageId> renumbered(graph.size());
-  for (StageId id = 0; id < graph.size(); ++id) {
-    Stage stage = graph[id];
-    if (!live[id] && stage.kind != StageKind::Input) continue;
-    renumber_reads(stage, result, [&](StageId source) { return renumbered[source]; });
-    renumbered[id] = result.append(std::move(stage));
-  }
-  return result;
-}
-
-/// Whether the stage reads `input` only to produce the element at the same place.
-bool reads_in_place(const Stage& stage, StageId input) {
-  const auto of_input = [&](Expr read) { return stage_of(read) == input; };
-  const Exprs own = axes_of(stage.shape());
-  if (stage.kind == StageKind::Scatter) {
-    Exprs updates = stage.targets;
-    updates.insert(updates.end(), {stage.value, stage.condition});
-    if (std::ranges::any_of(find_all(updates, Op::Read), of_input)) return false;
-  } else if (stage.kind != StageKind::Map) {
-    return false;
-  }
-  return std::ranges::all_of(reads_of(stage), [&](Expr read) {
-    return !of_input(read) || std::ranges::equal(indices_of(read), own);
-  });
-}
-
-std::vector<int> count_uses(const Graph& graph) {
-  std::vector<int> uses(graph.size());
-  for (const Stage& stage : graph.stages) {
-    for (Expr read : reads_of(stage)) ++uses[stage_of(read)];
-  }
-  return uses;
-}
-
 /// Where the elements of `source` are in `result`, if that only puts its axes in another order.
 std::optional<Exprs> strides_through(const Stage& result, const Stage& source) {
   const Exprs axes = result.axes();
@@ -121,6 +84,27 @@ Graph absorb_producers(Graph graph) {
 
 }  // namespace
 
+std::vector<int> count_uses(const Graph& graph) {
+  std::vector<int> uses(graph.size());
+  for (const Stage& stage : graph.stages) {
+    for (Expr read : reads_of(stage)) ++uses[stage_of(read)];
+  }
+  return uses;
+}
+
+Graph remove_dead_stages(const Graph& graph) {
+  const std::vector<bool> live = graph.live_stages();
+  Graph result = without_stages(graph);
+  std::vector<StageId> renumbered(graph.size());
+  for (StageId id = 0; id < graph.size(); ++id) {
+    Stage stage = graph[id];
+    if (!live[id] && stage.kind != StageKind::Input) continue;
+    renumber_reads(stage, result, [&](StageId source) { return renumbered[source]; });
+    renumbered[id] = result.append(std::move(stage));
+  }
+  return result;
+}
+
 Graph expand_stages(Graph graph, const std::function<Stage(Graph&, const Stage&)>& expand) {
   std::vector<StageId> renumbered;
   for (Stage& stage : std::exchange(graph.stages, {})) {
@@ -182,19 +166,6 @@ Graph forward_results(Graph graph) {
     }
   }
   return remove_dead_stages(graph);
-}
-
-Graph protect_updates(Graph graph) {
-  std::vector<StageId> last_reader(graph.size(), -1);
-  for (StageId id = 0; id < graph.size(); ++id) {
-    for (Expr read : reads_of(graph[id])) last_reader[stage_of(read)] = id;
-  }
-  for (StageId id = 0; id < std::ssize(last_reader); ++id) {
-    const std::optional<StageId> input = graph.updated_input(id);
-    if (!input || (last_reader[*input] <= id && reads_in_place(graph[id], *input))) continue;
-    stage_result(graph, id);
-  }
-  return graph;
 }
 
 Exprs operands_of(const Stage& stage) {

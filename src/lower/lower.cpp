@@ -5,6 +5,7 @@
 #include <set>
 #include <utility>
 
+#include "graph/updates.h"
 #include "ir/build.h"
 #include "ir/tape.h"
 #include "lower/lifetimes.h"
@@ -72,7 +73,9 @@ class GroupLowering {
     for (const StageId id : stages_) {
       const Stage& stage = graph_[id];
       const std::span<const Expr> rest = std::span(stage.extents).subspan(stage.rank);
-      const Expr cells = cast(DType::F64, product(pool_, stage.shape()));
+      const Expr cells =
+          cast(DType::F64,
+               scatters_in_place(graph_, id) ? pool_.index(0) : product(pool_, stage.shape()));
       const Expr terms = cast(DType::F64, product(pool_, rest));
       total = total + (stage.kind == StageKind::Scatter ? cells + terms : cells * terms) *
                           cycles_per_point(stage);
@@ -209,7 +212,7 @@ class GroupLowering {
       if (is_empty && stage.kind != StageKind::Scatter) continue;
       // A scatter into nothing still checks its targets, and its strides may all be zero.
       if (is_empty && nest.vector_loop >= 0) loops.levels[nest.vector_loop].lanes = 1;
-      if (stage.kind == StageKind::Scatter) {
+      if (stage.kind == StageKind::Scatter && !scatters_in_place(graph_, id)) {
         fill(
             state_.placements[id], {ranges.begin(), ranges.begin() + stage.rank},
             scatter_order(stage), stage.dtype,
@@ -283,6 +286,7 @@ class GroupLowering {
       effect.kind = Effect::Kind::Reduce;
       effect.overwrites = !spans_tiles;
     } else if (stage.kind == StageKind::Map) {
+      effect.condition = state_.placements.evaluate(stage, may_change(graph_, id), point);
       effect.streams = group_.streams && stage.is_output() &&
                        state_.dependences.readers(id).empty() && !graph_.updated_input(id);
     } else if (levels.back().variable == point[stage.scan_axis]) {

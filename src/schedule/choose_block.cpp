@@ -13,7 +13,6 @@
 namespace opsmith {
 namespace {
 
-constexpr double kCacheLine = 64;
 constexpr int kMostVectors = 4;
 constexpr int kMostRows = 16;
 /// Rows that may run past the end each take a register for their address.
@@ -207,7 +206,7 @@ class BlockChoice {
     const double uses = cells_ * terms_ / operand.elements;
     const double width = block.vectors * lanes_;
     if (!operand.varies[block.column_axis])
-      return !operand.is_read() || (uses > 3 * width && jumps(operand, kCacheLine));
+      return !operand.is_read() || (uses > 3 * width && jumps(operand, kLineBytes));
     if (!operand.is_read() ||
         operand.traversal.steps[block.column_axis] != operand.traversal.element_bytes)
       return true;
@@ -242,7 +241,7 @@ class BlockChoice {
     for (const Operand& operand : operands_) {
       const bool is_plain = is_copied(operand, block) || panel_of(operand) > 0;
       if (!is_plain &&
-          jumps(operand, kCacheLine * (operand.varies[block.column_axis] ? 2 * vectors : 1)))
+          jumps(operand, kLineBytes * (operand.varies[block.column_axis] ? 2 * vectors : 1)))
         waits += kJumpCycles;
       if (!operand.varies[block.column_axis]) {
         const double count = operand.varies[block.row_axis] ? block.rows : 1;

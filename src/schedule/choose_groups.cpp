@@ -95,9 +95,7 @@ bool should_stage(const PlanningContext& context, StageId id) {
   const Stage& stage = graph[id];
   if (stage.kind != StageKind::Scatter || !stage.is_output() || graph.updated_input(id))
     return false;
-  double targets = 1;
-  for (const int axis : loop_axes(stage))
-    targets *= is_reorderable(stage, axis) ? 1 : context.sizes.of(stage.extents[axis]);
+  const double targets = context.sizes.of(filtered_extents(stage, 0));
   const double bytes = context.sizes.of(stage.shape()) * size_of(stage.dtype);
   return targets * 128 <= static_cast<double>(context.machine.l2_bytes) &&
          bytes > 4 * static_cast<double>(context.machine.l2_bytes) && should_stream(context);

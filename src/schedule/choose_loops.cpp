@@ -12,7 +12,6 @@
 namespace opsmith {
 namespace {
 
-constexpr double kCacheLine = 64;
 /// An array that is read this many times over is worth copying into a better layout.
 constexpr double kWorthPacking = 8;
 /// A reduction this short goes innermost, and reads its few rows side by side.
@@ -79,7 +78,7 @@ class LoopChoice {
       plan_.nest.vector_loop = position_in(order(), vector_axis);
       plan_.nest.lanes = lanes_;
       const double run = merged_extent(vector_axis) * size_of(stage_.dtype);
-      plan_.writes_whole_lines = std::fmod(run, kCacheLine) == 0 || run >= 16 * kCacheLine;
+      plan_.writes_whole_lines = std::fmod(run, kLineBytes) == 0 || run >= 16 * kLineBytes;
       choose_unrolling(vector_axis);
     } else if (stage_.kind == StageKind::Scatter && points_ >= 16 * kFewPoints &&
                arithmetic_ < 32) {
@@ -158,7 +157,7 @@ class LoopChoice {
     if (step <= read.element_bytes || step == kIrregular) return false;
     const bool fills_lanes = extents_[axis] >= lanes_;
     const bool is_reused = points_ >= kWorthPacking * read.elements;
-    const bool is_transposed = step >= kCacheLine && dense_axis(read, lanes_) >= 0;
+    const bool is_transposed = step >= kLineBytes && dense_axis(read, lanes_) >= 0;
     // A stage that does little but transpose gains even from blocks that are half empty.
     const bool is_rearrangement = stage_.kind == StageKind::Map && accesses_.size() == 1 &&
                                   step > 4 * read.element_bytes && 2 * extents_[axis] >= lanes_ &&
@@ -193,13 +192,13 @@ class LoopChoice {
     const double stride = step / traversal.element_bytes;
     if (is_write(traversal)) {
       if (is_reduced(axis)) return 0;
-      const double cost = !has_layout_ || stride == 1 ? 1 : lanes_ * (step >= kCacheLine ? 4 : 1.5);
+      const double cost = !has_layout_ || stride == 1 ? 1 : lanes_ * (step >= kLineBytes ? 4 : 1.5);
       return cost / reduced_points();
     }
     if (stride <= 1) return step == 0 ? 0.5 : 1;
     if (wants_copy(number, axis)) return 1 + 8 * traversal.elements / points_;
     if (stride <= 4) return stride + 1;
-    return lanes_ * (step >= kCacheLine && step != kIrregular ? 3 : 1.5);
+    return lanes_ * (step >= kLineBytes && step != kIrregular ? 3 : 1.5);
   }
 
   /// Instructions for each point, with vectors along `axis`.
@@ -308,7 +307,7 @@ class LoopChoice {
       return;
     const int rows = order()[nest.vector_loop - 1];
     // Rows that start at different places in a line could not all bypass the cache.
-    if (std::fmod(plan_.traversals.back().steps[rows], kCacheLine) != 0 ||
+    if (std::fmod(plan_.traversals.back().steps[rows], kLineBytes) != 0 ||
         extents_[vector_axis] < 4 * lanes_)
       return;
     const Expr variable = stage_.axes()[rows];

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "graph/updates.h"
 #include "ir/walk.h"
 #include "schedule/cost.h"
 
@@ -48,16 +49,21 @@ Demand demand_of(const Dependences& dependences, const Group& group,
   for (const StageId id : stages) {
     const Stage& stage = graph[id];
     const Exprs axes = stage.axes();
+    const int first_axis = stage.kind == StageKind::Scatter ? stage.rank : 0;
+    const double steps = points(stage, [&](int axis) { return axis >= first_axis; });
+    const bool is_in_place = scatters_in_place(graph, id);
     for (const Access& access : dependences.accesses(id)) {
       if (position_in(stages, access.source) >= 0) continue;
+      if (is_in_place && access.read == stage.initial) {
+        elements_read[access.source] += stage.combiner == Combiner::Replace ? 0 : steps;
+        continue;
+      }
       elements_read[access.source] +=
           points(stage, [&](int axis) { return depends_on(access.read, axes[axis]); });
     }
-    if (dependences.escapes(id, stages))
-      demand.written_bytes += elements(stage) * size_of(stage.dtype);
-    const int first_axis = stage.kind == StageKind::Scatter ? stage.rank : 0;
-    demand.operations +=
-        operations_per_point(stage) * points(stage, [&](int axis) { return axis >= first_axis; });
+    const double written = is_in_place ? std::min(steps, elements(stage)) : elements(stage);
+    if (dependences.escapes(id, stages)) demand.written_bytes += written * size_of(stage.dtype);
+    demand.operations += operations_per_point(stage) * steps;
   }
   for (const auto& [id, count] : elements_read)
     demand.read_bytes += std::min(count, elements(graph[id])) * size_of(graph[id].dtype);

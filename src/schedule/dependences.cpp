@@ -79,7 +79,26 @@ std::vector<int> loop_axes(const Stage& stage) {
 bool is_reorderable(const Stage& stage, int axis) {
   if (stage.kind == StageKind::Scan) return axis != stage.scan_axis;
   if (stage.kind != StageKind::Scatter) return true;
-  return std::ranges::find(stage.targets, stage.axes()[axis]) != stage.targets.end();
+  // Updates that differ along it must never meet.
+  const Expr variable = stage.axes()[axis];
+  return std::ranges::any_of(stage.targets, [&](Expr target) {
+    if (target == variable) return true;
+    const std::optional<Affine> affine =
+        is_pure(target) ? as_affine(target, variable) : std::nullopt;
+    return affine && affine->step.as_int().value_or(0) != 0 && !contains(affine->base, kHasLocal);
+  });
+}
+
+Exprs filtered_extents(const Stage& scatter, int axis) {
+  const Exprs axes = scatter.axes();
+  const bool is_filtered = axis >= 0 && axis < scatter.rank && paired_axis(scatter, axis) < 0;
+  Exprs extents;
+  for (const int loop : loop_axes(scatter)) {
+    if (!is_reorderable(scatter, loop) ||
+        (is_filtered && depends_on(scatter.targets[axis], axes[loop])))
+      extents.push_back(scatter.extents[loop]);
+  }
+  return extents;
 }
 
 bool Dimension::is_lacked() const {

@@ -6,6 +6,7 @@
 #include <bit>
 #include <set>
 
+#include "graph/updates.h"
 #include "schedule/dependences.h"
 
 namespace opsmith {

@@ -3,6 +3,7 @@
 
 #include "graph/interpreter.h"
 #include "graph/passes.h"
+#include "graph/updates.h"
 #include "sketch.h"
 
 namespace opsmith::testing {

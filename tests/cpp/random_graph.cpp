@@ -350,6 +350,28 @@ class GraphMaker {
         });
   }
 
+  /// Of the whole input, or of a slice that is given either as a condition or as targets.
+  void update(StageId input, StageId id) {
+    const Exprs extents = shape(id);
+    const Exprs axes = axes_of(extents);
+    const Expr fresh = cast(dtype(input), builder_.graph().read(id, axes));
+    if (extents.empty() || random_.one_in(2))
+      return builder_.update(input, builder_.map(extents, fresh));
+    const std::size_t axis = random_.one_in(2) ? 0 : extents.size() - 1;
+    const std::int64_t step = random_.one_in(3) ? 2 : 1;
+    const Expr start = floor_div(extents[axis], 3);
+    Exprs domain = extents;
+    domain[axis] = floor_div(extents[axis], 2 * step);
+    const Expr offset = axes[axis] - start;
+    const Expr inside = le(0, offset) & lt(offset, domain[axis] * step) & eq(offset % step, 0);
+    const StageId changed =
+        builder_.map(extents, select(inside, fresh, builder_.graph().read(input, axes)));
+    if (random_.one_in(2)) return builder_.update(input, changed);
+    Exprs targets = axes_of(domain);
+    targets[axis] = start + targets[axis] * step;
+    builder_.update_part(input, changed, domain, targets);
+  }
+
   void add_outputs() {
     std::vector<StageId> updatable = inputs_;
     for (const StageId id : arrays_) {
@@ -359,9 +381,7 @@ class GraphMaker {
       const auto input =
           std::ranges::find(updatable, extents, [&](StageId other) { return shape(other); });
       if (input != updatable.end() && *input != id && random_.one_in(2)) {
-        builder_.update(
-            *input, builder_.map(extents,
-                                 cast(dtype(*input), builder_.graph().read(id, axes_of(extents)))));
+        update(*input, id);
         updatable.erase(input);
       } else {
         builder_.result(id, random_.one_in(2) ? random_strides(dtype(id), extents)

@@ -15,6 +15,7 @@ from .errors import error
 from .layouts import C_LAYOUT, Layout, dense_strides, stride_order
 from .sizes import Index, Shape, hint, lowered_all
 from .trace import Trace, active, current
+from .views import ViewMap
 
 Concrete: TypeAlias = np.ndarray[Any, Any]
 #: The indices of `compute` and `axis` that a value still depends on.
@@ -42,6 +43,7 @@ class Buffer:
         "name",
         "shape",
         "trace",
+        "writes",
     )
 
     def __init__(
@@ -71,6 +73,8 @@ class Buffer:
         self.known: Concrete | None = None
         self.first_write: int | None = None
         self.last_use = 0
+        #: For an argument, a view that covers each write.
+        self.writes: list[ViewMap] = []
         self._strides: Shape | None = None
 
     @classmethod
@@ -124,6 +128,11 @@ class Buffer:
     def is_written(self) -> bool:
         return self.first_write is not None
 
+    @property
+    def holds_data(self) -> bool:
+        """Whether its elements are in a stage, and unknown until the kernel runs."""
+        return self.known is None and type(self.contents[0]) is int
+
     def held(self) -> tuple[int | Expr, ...]:
         self.use()
         if not self.contents and self.known is not None:
@@ -159,8 +168,10 @@ class Buffer:
         contents = self.read(graph.axes(extents)) if dtypes.is_half(self.dtype) else self.held()
         return [part if isinstance(part, int) else graph.map(extents, part) for part in contents]
 
-    def overwrite(self, contents: Sequence[int | Expr]) -> None:
+    def overwrite(self, contents: Sequence[int | Expr], within: ViewMap | None = None) -> None:
         trace = self.use()
+        if self.inputs:
+            self.writes.append(within or ViewMap(self.shape))
         self.contents = tuple(contents)
         self.known = None
         trace.has_writes = True

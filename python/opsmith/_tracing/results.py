@@ -15,6 +15,7 @@ from .buffer import Buffer
 from .dtypes import DType
 from .errors import error
 from .operands import as_array
+from .regions import small_region
 from .sizes import lowered, lowered_all
 from .trace import active
 from .tracer import Tracer
@@ -82,8 +83,7 @@ def finish(leaves: Sequence[object]) -> Outcome:
         described.update(zip(map(id, views), _describe(buffer, views, arrays), strict=True))
     for buffer in dict.fromkeys(argument.buffer for argument in trace.arguments):
         if buffer.is_written:
-            for source, stage in zip(buffer.inputs, stored_stages(buffer), strict=True):
-                trace.graph.update(source, stage)
+            _update(buffer)
     if trace.has_writes or any(isinstance(leaf, ViewOf) for leaf in described.values()):
         for condition in trace.layout_conditions:
             trace.assume(condition)
@@ -94,6 +94,16 @@ def finish(leaves: Sequence[object]) -> Outcome:
             for leaf in leaves
         ],
     )
+
+
+def _update(buffer: Buffer) -> None:
+    graph, region = active().graph, small_region(buffer.shape, buffer.writes)
+    for source, stage in zip(buffer.inputs, stored_stages(buffer), strict=True):
+        if region is None:
+            graph.update(source, stage)
+        else:
+            domain = lowered_all(region.shape)
+            graph.update_part(source, stage, domain, region.locate(graph.axes(domain)))
 
 
 def _constant(value: object) -> Constant:

@@ -27,6 +27,10 @@ from .trace import active
 Position: TypeAlias = Sequence[Index]
 Combiner: TypeAlias = Literal["sum", "product", "min", "max", "replace"]
 
+#: What they count for towards the limit on operations, as they take longer to trace.
+_REDUCTION_OPERATIONS = 6
+_WRITE_OPERATIONS = 4
+
 
 def free_in(operands: Sequence[Array]) -> Free:
     free = CLOSED
@@ -36,9 +40,9 @@ def free_in(operands: Sequence[Array]) -> Free:
     return free
 
 
-def _axes(shape: Shape) -> list[Expr]:
+def _axes(shape: Shape, operations: int = 1) -> list[Expr]:
     trace = active()
-    trace.count_operations()
+    trace.count_operations(operations)
     trace.locate()
     return trace.graph.axes(lowered_all(shape))
 
@@ -68,8 +72,13 @@ def layout_like(array: Array) -> Layout:
 
 def elementwise_layout(shape: Shape, operands: Sequence[Array]) -> Layout:
     """That of a ufunc's result."""
-    if all(each.ndim < 2 or layout_like(each).order is None for each in operands):
-        return C_LAYOUT
+    for each in operands:
+        if len(each.view_map.shape) > 1 and layout_like(each).order is not None:
+            return _combined_layout(shape, operands)
+    return C_LAYOUT
+
+
+def _combined_layout(shape: Shape, operands: Sequence[Array]) -> Layout:
     rank, all_strides, suggested = len(shape), [], set()
     for operand in operands:
         sizes = padded(operand.shape, rank)
@@ -169,7 +178,7 @@ def reduce(
             graph.reduction(combiner, part, variables) for part in term(_axes(shape), inner)
         ]
     else:
-        rank, axes = len(shape), _axes(shape + extents)
+        rank, axes = len(shape), _axes(shape + extents, _REDUCTION_OPERATIONS)
         domain = lowered_all(shape + extents)
         value = term(axes[:rank], axes[rank:])
         contents = [graph.reduce(domain, rank, combiner, part) for part in value]
@@ -179,7 +188,8 @@ def reduce(
 def scan(array: Array, axis: int, combiner: Combiner) -> Array:
     _check_closed([array], "a running total of values that depend on an index of compute")
     graph, extents = active().graph, lowered_all(array.shape)
-    contents = [graph.scan(extents, axis, combiner, part) for part in array.at(_axes(array.shape))]
+    value = array.at(_axes(array.shape, _REDUCTION_OPERATIONS))
+    contents = [graph.scan(extents, axis, combiner, part) for part in value]
     return Array(Buffer(array.dtype, array.shape, contents, layout_like(array)))
 
 
@@ -239,7 +249,7 @@ def assign(target: Array, source: Array, mask: Array | None = None) -> None:
     def element(index: Position) -> Value:
         return dtypes.convert(source.broadcast_at(index, shape), source.dtype, target.dtype)
 
-    axes = _axes(buffer.shape)
+    axes = _axes(buffer.shape, _WRITE_OPERATIONS)
     found = target.view_map.find(axes)
     if found is None:
         return scatter(target, shape, lambda i: i, element, "replace", [], mask)
@@ -252,7 +262,7 @@ def assign(target: Array, source: Array, mask: Array | None = None) -> None:
     for part, old in enumerate(buffer.read(axes)):
         if part in changes:
             (contents[part],) = contents_of(buffer.shape, choose(written, (changes[part],), (old,)))
-    return buffer.overwrite(contents)
+    return buffer.overwrite(contents, target.view_map)
 
 
 def scatter(
@@ -266,7 +276,7 @@ def scatter(
 ) -> None:
     """Combines `element(i)` into `target[position(i)]` in order, wherever `mask` holds."""
     check_writable(target, operands)
-    graph, index = active().graph, _axes(domain)
+    graph, index = active().graph, _axes(domain, _WRITE_OPERATIONS)
     places = target.view_map.locate(position(index))
     enabled = None if mask is None else mask.broadcast_at(index, domain)[0]
     changes = target.encode(element(index))
