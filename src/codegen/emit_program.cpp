@@ -40,6 +40,10 @@ double most_steps(const Block& block) {
   return steps;
 }
 
+bool has_loop(const Block& block) {
+  return std::ranges::any_of(block, [](const Stmt& s) { return std::holds_alternative<Loop>(s); });
+}
+
 /// The statements of one function, and its ways in and out.
 class FunctionEmitter : ExpressionEmitter {
  public:
@@ -149,9 +153,10 @@ class FunctionEmitter : ExpressionEmitter {
           stmt,
           [&](const Loop& s) {
             Value* begin = value(s.begin);
-            const bool is_host = own_closure_ != nullptr;
+            // In a launch, only the loops over a task's tiles can afford to look out.
+            const bool can_watch = own_closure_ != nullptr || (depth_ == 1 && has_loop(s.body));
             loop(s.variable, begin, value(s.end), s.body,
-                 is_host && most_steps(s) > kMostUnwatchedSteps);
+                 can_watch && most_steps(s) > kMostUnwatchedSteps);
           },
           [&](const If& s) { when(emit_any(b_, value(s.condition)), [&] { emit(s.body); }); },
           [&](const Let& s) {

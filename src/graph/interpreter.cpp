@@ -55,6 +55,8 @@ struct Context {
   Precision precision;
   std::uint64_t seed;
   std::vector<Tensor> tensors;
+  std::function<void()> poll;
+  mutable std::uint16_t evaluations = 0;
 };
 
 bool is_inexact(const Operation& operation) {
@@ -104,6 +106,7 @@ class Formula {
 
   /// The value of the first root.
   Scalar evaluate(std::span<const std::int64_t> point) {
+    if (++context_.evaluations == 0 && context_.poll) context_.poll();
     for (std::size_t i = 0; i < steps_.size(); ++i) values_[i] = evaluate(steps_[i], point);
     return root(0);
   }
@@ -216,9 +219,7 @@ class ScriptRun {
 
 class Interpreter {
  public:
-  Interpreter(const Graph& graph, const opsmith_slot* arguments, Precision precision,
-              std::uint64_t seed)
-      : context_{graph, arguments, precision, seed, std::vector<Tensor>(graph.size())} {}
+  explicit Interpreter(Context context) : context_(std::move(context)) {}
 
   void run() {
     const Graph& graph = context_.graph;
@@ -356,8 +357,8 @@ class Interpreter {
 }  // namespace
 
 void interpret(const Graph& graph, const opsmith_slot* arguments, Precision precision,
-               std::uint64_t seed) {
-  Interpreter(graph, arguments, precision, seed).run();
+               std::uint64_t seed, const std::function<void()>& poll) {
+  Interpreter({graph, arguments, precision, seed, std::vector<Tensor>(graph.size()), poll}).run();
 }
 
 }  // namespace opsmith

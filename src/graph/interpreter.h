@@ -15,8 +15,9 @@ enum class Precision : std::uint8_t {
 
 /// Evaluates a graph one element at a time: the oracle for everything that compiles one. Takes the
 /// arguments of the compiled kernel, and throws the same errors. Seeds 2k and 2k + 1 disturb each
-/// value in opposite directions.
+/// value in opposite directions. `poll` is called every so often, and may throw to end the run.
 void interpret(const Graph& graph, const opsmith_slot* arguments,
-               Precision precision = Precision::Declared, std::uint64_t seed = 0);
+               Precision precision = Precision::Declared, std::uint64_t seed = 0,
+               const std::function<void()>& poll = {});
 
 }  // namespace opsmith

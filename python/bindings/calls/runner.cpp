@@ -109,7 +109,7 @@ class Interpreted final : public Runner {
       : Runner(std::move(builder)), precision_(precision), seed_(seed) {}
 
   void run(const opsmith_slot* arguments) const override {
-    interpret(graph_of(graph()), arguments, precision_, seed_);
+    interpret(graph_of(graph()), arguments, precision_, seed_, run_signal_handlers);
   }
 
  private:

@@ -23,10 +23,6 @@ namespace {
 
 namespace nb = nanobind;
 
-void run_signal_handlers() {
-  if (PyErr_CheckSignals() != 0) throw nb::python_error();
-}
-
 /// Python handles signals on the first thread of a process, which is also a forked child's.
 bool is_main_thread() {
   thread_local bool is_main = gettid() == getpid();
@@ -49,6 +45,10 @@ bool has_usual_handler() {
 }
 
 }  // namespace
+
+void run_signal_handlers() {
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
 
 void run_compiler(int stages, bool has_scripts, std::function<void()> compile) {
   constexpr int kFewStages = 100;

@@ -40,4 +40,7 @@ void run_compiler(int stages, bool has_scripts, std::function<void()> compile);
 /// Calls `kernel` without the GIL, and stops it if Ctrl-C would raise KeyboardInterrupt here.
 void run_until_interrupted(const std::function<void()>& kernel);
 
+/// Throws what a handler raises, such as KeyboardInterrupt.
+void run_signal_handlers();
+
 }  // namespace opsmith::python

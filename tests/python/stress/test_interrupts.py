@@ -62,6 +62,32 @@ def test_ctrl_c_stops_each_kind_of_loop_and_the_script_runs_again(tmp_path):
     assert output_of(SCRIPTS + program, tmp_path) == ["True"] * 4
 
 
+@pytest.mark.parametrize("call", ["total(a, 10**14)", "interpreted(endless_while)(a, 10)"])
+def test_ctrl_c_stops_a_threaded_total_and_the_interpreter(tmp_path, call):
+    program = f"""
+    import subprocess
+    from opsmith._testing import interpreted
+
+    @om.script
+    def total(a, n):
+        s = 0.0
+        for i in range(n):
+            s += np.sin(a[0] * i)
+        return s
+
+    a = np.ones(9)
+    total(a, 10**5), total(a, 10**6)
+    # From another process, as the interpreter keeps the GIL.
+    killer = subprocess.Popen(["sh", "-c", "sleep 0.5; kill -INT $PPID"])
+    try:
+        {call}
+    except KeyboardInterrupt:
+        print("interrupted")
+    killer.wait()
+    """
+    assert output_of(SCRIPTS + program, tmp_path) == ["interrupted"]
+
+
 def test_a_handler_of_the_users_lets_the_script_finish(tmp_path):
     program = """
     signal.signal(signal.SIGINT, lambda *_: print("handled"))
