@@ -53,6 +53,7 @@ def nested(depth: int) -> Any:
 CASES: dict[str, Callable[[], Any]] = {
     "arithmetic": endless(lambda x: x * 0.5 + x),
     "functions": endless(lambda x: np.tanh(np.maximum(x, 0))),
+    "conversions": endless(lambda x: (x > 0) * x),
     "views": endless(lambda x: x[::-1].T),
     "products": endless(lambda x: x @ x),
     "reductions": endless(lambda x: x - x.mean(-1, keepdims=True)),

@@ -197,7 +197,10 @@ bool Signature::add_array(nb::handle value, nb::handle array, nb::handle adopted
   if (!element) return false;
   const int rank = PyArray_NDIM(fields);
   const std::int64_t gpu = adopted.is_valid() ? nb::cast<int>(adopted.attr("device")) + 1 : 0;
-  add_leaf(LeafKind::Array, value, (gpu << 16) + (element->code() << 8) + rank);
+  const std::int64_t is_swapped =
+      PyArray_Check(value.ptr()) && PyArray_ISBYTESWAPPED(as_array(value)) ? 1 : 0;
+  add_leaf(LeafKind::Array, value,
+           (gpu << 17) + (is_swapped << 16) + (element->code() << 8) + rank);
   leaves.back().is_on_gpu = gpu > 0;
   has_gpu_arrays |= gpu > 0;
   leaves.back().array = nb::borrow(array);

@@ -100,6 +100,12 @@ def check_usable(value: Any) -> None:
             f"a {type(value).__name__}, which has its own rules for NumPy's functions",
             "convert it with np.asarray() outside the kernel",
         )
+    if str(type(value).__module__).startswith("numba.") and hasattr(value, "__wrapped__"):
+        raise RefusedError(
+            "compiled by Numba, which hides what it does",
+            "pass the Python function: through np.vectorize, or as an opsmith.script",
+            NotImplementedError,
+        )
     if isinstance(value, Iterator) and not hasattr(value, "write"):
         raise RefusedError("an iterator, which a trace would use up", "pass a list or a tuple")
 

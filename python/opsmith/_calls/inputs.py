@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from .. import _core
@@ -36,7 +37,9 @@ class Inputs:
         self._most_elements = max((array.size for array in arrays if array is not None), default=0)
 
     def array(self, leaf: int, name: str, *, is_argument: bool) -> Array:
-        _, _, first, array, adopted = self._recording.leaf(leaf)
+        _, value, first, array, adopted = self._recording.leaf(leaf)
+        if isinstance(value, np.ndarray) and not value.dtype.isnative:
+            self._trace.swapped_argument = name
         if array.ndim > _core.MAX_RANK:
             raise error(
                 ValueError,

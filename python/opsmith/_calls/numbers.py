@@ -11,7 +11,6 @@ import numpy as np
 
 from .._core import MAX_SYMBOLIC_SIZE, Expr, Recording
 from .._tracing import Size, SymbolicInt, Trace, declare, error
-from .._tracing.trace import MAX_OPERATIONS
 from .history import History, Key, Track
 from .plan import Plan
 from .spec import Spec
@@ -156,7 +155,7 @@ class Numbers:
 
     def suspects(self) -> set[Key]:
         """The guesses to give up after a failed trace. Sizes and strides go last."""
-        if self._trace.operations > MAX_OPERATIONS:  # Only arithmetic on scalars can have counted.
+        if self._trace.is_too_long:  # Only arithmetic on scalars can have counted.
             return {key for key, guess in self.guesses.items() if type(guess) is not SymbolicInt}
         return {key for key in self.guesses if key.role == "number"} or set(self.guesses)
 

@@ -18,7 +18,7 @@ from .source import Files, Source, pack_files, source_of, unpack_files
 from .statements import Frame, bound_arguments
 
 #: Translating the least of scripts takes as long as tracing this many operations.
-_OPERATIONS_PER_CALL = 20
+_OPERATIONS_PER_CALL = 35
 
 
 def _translate(source: Source, names: Names, bind: Callable[[Emitter], dict[str, Any]]) -> Any:

@@ -35,9 +35,6 @@ def _moves(node: ast.stmt) -> dict[str, str]:
 
 def rotation_of(source: Source, loop: ast.For, arrays: set[str]) -> Rotation | None:
     """`arrays` are the names that hold an array as the loop starts."""
-    jumps = ast.Break | ast.Continue | ast.Return
-    if any(isinstance(node, jumps) for node in ast.walk(loop)):
-        return None
     holders, renamings = set(arrays), {}
     for node in loop.body:
         if (moves := _moves(node)) and holders.issuperset(moves.values()):
@@ -47,6 +44,9 @@ def rotation_of(source: Source, loop: ast.For, arrays: set[str]) -> Rotation | N
     carried = names & (source.live_at_head[loop] | source.live_after[loop])
     others = [loop.target, *(node for node in loop.body if node not in renamings)]
     if not carried or not carried <= arrays or names & assigned_names(others):
+        return None
+    jumps = ast.Break | ast.Continue | ast.Return
+    if any(isinstance(node, jumps) for node in ast.walk(loop)):
         return None
     holds = {name: name for name in holders}
     for period in range(1, LONGEST_PERIOD + 1):

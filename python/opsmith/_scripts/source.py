@@ -113,21 +113,22 @@ class Source:
             head = wider
 
 
-def _names(nodes: Iterable[ast.AST], context: type) -> frozenset[str]:
+@functools.lru_cache(maxsize=4096)
+def _names(node: ast.AST, context: type) -> frozenset[str]:
+    """Nodes must not change once they have been asked about."""
     return frozenset(
         each.id
-        for node in nodes
         for each in ast.walk(node)
         if isinstance(each, ast.Name) and isinstance(each.ctx, context)
     )
 
 
 def _read(node: ast.AST) -> frozenset[str]:
-    return _names([node], ast.Load)
+    return _names(node, ast.Load)
 
 
 def assigned_names(nodes: Iterable[ast.AST]) -> frozenset[str]:
-    return _names(nodes, ast.Store)
+    return frozenset().union(*(_names(node, ast.Store) for node in nodes))
 
 
 def _with_tails(body: list[ast.stmt]) -> list[ast.stmt]:

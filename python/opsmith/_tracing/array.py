@@ -108,13 +108,14 @@ class Array(Tracer):
 
     def broadcast_at(self, index: Sequence[Index], shape: Shape) -> Value:
         """An element of this array once broadcast to `shape`, which is known to be possible."""
-        if self.shape is shape:
+        own = self.view_map.shape
+        if own is shape:
             return self.at(index)
-        skipped = len(shape) - len(self.shape)
+        skipped = len(shape) - len(own)
         return self.at(
             [
                 0 if is_one(size) or hint(size) != hint(shape[axis]) else index[axis]
-                for axis, size in enumerate(self.shape, skipped)
+                for axis, size in enumerate(own, skipped)
             ]
         )
 

@@ -102,11 +102,18 @@ def implements_named(*names: str) -> Callable[[F], F]:
     return register
 
 
+def is_traceable(ufunc: np.ufunc) -> bool:
+    """Other libraries make ufuncs too, under any name."""
+    name = ufunc.__name__
+    owners = (np, sys.modules.get("scipy.special"))
+    return name in UFUNC_NAMES and any(getattr(owner, name, None) is ufunc for owner in owners)
+
+
 def _implementation_by_name(function: Function) -> Function | None:
     ufunc = getattr(function, "__self__", function)
     if not isinstance(ufunc, np.ufunc):
         return NAMED_FUNCTIONS.get(name_of(function))
-    if ufunc.__name__ not in UFUNC_NAMES:
+    if not is_traceable(ufunc):
         return None
     method = UFUNC_METHODS.get("__call__" if ufunc is function else function.__name__)
     return method and partial(method, ufunc)
@@ -206,6 +213,8 @@ def _evaluate(function: Function, constants: _Constants) -> Any:
 
 def _adopt(value: Any) -> Traced:
     if isinstance(value, np.ndarray):
+        if type(value) is not np.ndarray:
+            raise unsupported(f"making a {type(value).__name__}", "use a plain array")
         return Array(Buffer.literal(value))
     if isinstance(value, tuple) and hasattr(value, "_make"):
         return value._make(map(_adopt, value))

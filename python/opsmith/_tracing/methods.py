@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import sys
 from collections.abc import Iterable, Iterator
 from typing import Any, NoReturn
 
@@ -11,8 +12,9 @@ import numpy as np
 from . import dtypes, layouts, numbers, stages
 from .array import Array, Number, Scalar
 from .dispatch import Function, call, xp
-from .errors import data_dependent_shape, refusal, unsupported
+from .errors import data_dependent_shape, is_users, refusal, unsupported
 from .selection import Selection, set_item
+from .trace import active
 from .tracer import Traced, attach, attached
 
 #: Methods that are the function of the same name, with the array as its first argument.
@@ -107,6 +109,12 @@ def _view(array: Array, dtype: Any = None) -> Traced:
     if wanted != array.dtype and (wanted.itemsize != array.itemsize or "c" in kinds):
         raise unsupported(
             f"a view of {array.dtype} as {wanted}", "view it as a real type of one size"
+        )
+    # NumPy's copies keep their byte order, so any array of the trace may be affected.
+    if dtype is not None and (name := active().swapped_argument) and is_users(sys._getframe(1)):
+        raise unsupported(
+            f"a view as another dtype, beside the byte-swapped array '{name}',",
+            "convert that with astype(dtype.newbyteorder('=')), or take the view outside",
         )
     view = array.viewed(array.view_map)
     view.dtype = wanted

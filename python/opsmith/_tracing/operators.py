@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from array import array as PackedArray
 from typing import Any
 
 import numpy as np
 
 from . import numbers
 from .array import Array, Scalar
-from .dispatch import Function, call
+from .direct import call
+from .dispatch import Function
 from .errors import refusal
 from .operands import is_array_like, weak_type
 from .selection import Selection, get_item, set_item
@@ -41,6 +43,8 @@ _UNARY = {"neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": 
 
 
 def _operate(name: str, ufunc: np.ufunc, a: Traced, b: Traced) -> Traced:
+    if type(a) is Array and type(b) in (Array, float):
+        return call(ufunc, a, b)
     if weak_type(a) and weak_type(b):
         return numbers.operate(name, ufunc, a, b)
     for this, other in ((a, b), (b, a)):
@@ -49,7 +53,7 @@ def _operate(name: str, ufunc: np.ufunc, a: Traced, b: Traced) -> Traced:
         if isinstance(other, (list, tuple, range)):
             if weak_type(this) or (name == "mul" and isinstance(this, Scalar)):
                 return NotImplemented  # Python repeats the sequence.
-        elif not is_array_like(other):
+        elif not is_array_like(other) and not isinstance(other, PackedArray):
             return NotImplemented
     if name == "pow" and type(b) is int and b == 2 and type(a) is Array:
         return call(np.square, a)

@@ -152,6 +152,8 @@ def is_static(shape: Shape) -> bool:
 
 def times(a: Size, b: Size) -> Size:
     """A product that counts elements or bytes of an array, and so cannot overflow."""
+    if type(a) is int and type(b) is int:
+        return a * b
     bound = min(_bound(a) * _bound(b), _ADDRESSABLE)
     return _simplest(lowered(a) * lowered(b), hint(a) * hint(b), bound)
 

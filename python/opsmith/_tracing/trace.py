@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
+from collections.abc import Callable
 from contextvars import ContextVar
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any
@@ -20,10 +21,7 @@ if TYPE_CHECKING:
 MAX_OPERATIONS = 50_000
 
 _current: ContextVar[Trace | None] = ContextVar("opsmith_trace", default=None)
-
-
-def current() -> Trace | None:
-    return _current.get()
+current: Callable[[], Trace | None] = _current.get
 
 
 def active() -> Trace:
@@ -51,6 +49,8 @@ class Trace:
         self.arguments: list[Array] = []
         self.has_declared_sizes = False
         self.has_writes = False
+        #: The name of an array that is read from a copy in native byte order.
+        self.swapped_argument: str | None = None
         self.compute_depth = 0
         self._examples: dict[Expr, Expr] = {}
         self._parameters: list[tuple[int, Expr]] = []
@@ -97,9 +97,13 @@ class Trace:
 
     # ---- Operations
 
+    @property
+    def is_too_long(self) -> bool:
+        return self.operations > MAX_OPERATIONS
+
     def count_operations(self, count: int = 1) -> None:
         self.operations += count
-        if self.operations > MAX_OPERATIONS:
+        if self.is_too_long:
             raise refusal(
                 ValueError,
                 f"a kernel has at most {MAX_OPERATIONS:,} operations, and its loops are unrolled",

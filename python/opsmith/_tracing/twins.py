@@ -13,7 +13,8 @@ import numpy as np
 
 from . import dtypes, numbers, stages
 from .array import Array, Scalar
-from .dispatch import IMPLEMENTATIONS, Function, call, is_distribution, xp
+from .direct import call
+from .dispatch import IMPLEMENTATIONS, Function, is_distribution, xp
 from .elementwise import math_function
 from .errors import error, unsupported
 from .operands import as_array, weak_type
@@ -126,7 +127,7 @@ class _Random:
 
 
 def original(value: Any) -> Any:
-    return value.__wrapped__ if isinstance(value, (Twin, ModuleTwin, _Random)) else value
+    return value.__wrapped__ if issubclass(type(value), (Twin, ModuleTwin, _Random)) else value
 
 
 #: By the identity of the original, which its twin keeps alive.
@@ -189,7 +190,7 @@ def _function_twin(function: Function) -> Twin:
     is_ufunc = isinstance(function, np.ufunc)
 
     def traced(*args: Any, **kwargs: Any) -> Any:
-        if is_ufunc and not kwargs and all(isinstance(each, _PLAIN) for each in args):
+        if is_ufunc and not kwargs and all(issubclass(type(each), _PLAIN) for each in args):
             with np.errstate(all="ignore"):
                 return function(*args)
         options = {name: original(value) for name, value in kwargs.items()}

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
+from .._core import Expr
 from . import complexes as complexes  # Defines the formulas for complex operands.
 from . import dtypes, stages
 from .array import Array
@@ -134,12 +135,7 @@ def _evaluate(
     if name in COMPARISONS and types[0] != types[1]:
         results = [_compare_across_signs(ufunc, *(as_array(*each) for each in typed))]
     elif key in PRIMITIVES:
-
-        def element(index: stages.Position) -> Value:
-            values = [dtypes.convert(a.broadcast_at(index, shape), a.dtype, t) for a, t in typed]
-            return (PRIMITIVES[key](*(value[0] for value in values)),)
-
-        return [stages.tabulate(shape, types[-1], element, arrays, layout)]
+        return [tabulate_primitive(PRIMITIVES[key], arrays, types, shape, arrays, layout)]
     elif key in FORMULAS:
         converted = [as_array(*each) for each in typed]
         found = FORMULAS[key](*(converted if name in TAKES_HALVES else map(widened, converted)))
@@ -150,6 +146,26 @@ def _evaluate(
         stages.copy(stages.broadcast(narrowed(result, dtype), shape), layout)
         for result, dtype in zip(results, types[ufunc.nin :], strict=True)
     ]
+
+
+def tabulate_primitive(
+    primitive: Callable[..., Expr],
+    operands: Sequence[Traced],
+    types: Sequence[DType],
+    shape: Shape,
+    arrays: Sequence[Array],
+    layout: Layout,
+) -> Array:
+    """Each operand is one of `arrays`, or an expression that already has its type."""
+
+    def element(index: stages.Position) -> Value:
+        values = list(operands)
+        for i, x in enumerate(operands):
+            if type(x) is not Expr:
+                (values[i],) = dtypes.convert(x.broadcast_at(index, shape), x.dtype, types[i])
+        return (primitive(*values),)
+
+    return stages.tabulate(shape, types[-1], element, arrays, layout)
 
 
 def _compare_across_signs(ufunc: np.ufunc, a: Traced, b: Traced) -> Traced:

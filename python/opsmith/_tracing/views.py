@@ -126,6 +126,8 @@ class ViewMap:
 
     def locate(self, index: Sequence[Index]) -> Sequence[Index]:
         """The position in the buffer of an element of the view."""
+        if self.is_whole:
+            return index
         for link in self._chain():
             if link.steps is not None:
                 moved = lowered_all(link.starts)

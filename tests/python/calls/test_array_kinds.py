@@ -24,6 +24,24 @@ def test_byte_swapped_arrays_are_read_and_not_written():
         increment(swapped)
 
 
+def test_the_bits_of_a_byte_swapped_array_are_not_reinterpreted():
+    bits = om.kernel(lambda x: x.copy().view(np.uint16) + 0)
+    assert_array_equal(bits(np.arange(4, dtype="=i2")), np.arange(4))
+    with pytest.raises(NotImplementedError, match="byte-swapped array 'x'"):
+        bits(np.arange(4, dtype=np.dtype("i2").newbyteorder()))
+
+
+@pytest.mark.filterwarnings("ignore:the matrix subclass")
+@pytest.mark.parametrize(
+    "function",
+    [lambda x: x * np.ma.masked_equal([1.0, -9], -9).mean(), lambda x: x * np.asmatrix([[1.0]])],
+    ids=["masked", "matrix"],
+)
+def test_a_subclass_that_is_made_from_constants_is_refused(function):
+    with pytest.raises(NotImplementedError, match=r"making a (MaskedArray|matrix)"):
+        om.kernel(function)(X)
+
+
 def test_subclasses_that_compute_like_ndarrays_are_read(tmp_path):
     class Labelled(np.ndarray):
         label = "a"

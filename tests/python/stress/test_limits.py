@@ -94,7 +94,11 @@ def test_a_script_that_is_nested_too_deeply_is_refused(tmp_path, body, cause):
         om.script(runpy.run_path(str(path))["deep"])(np.ones(3))
 
 
-@pytest.mark.parametrize("step", [lambda x: x + 1, lambda x: x[::-1]], ids=["sums", "views"])
+@pytest.mark.parametrize(
+    "step",
+    [lambda x: x + 1, lambda x: x[::-1], np.cumsum, lambda x: np.add(x, 1, out=x, where=x > 0)],
+    ids=["sums", "views", "running totals", "writes"],
+)
 def test_an_endless_python_loop_is_refused(step):
     def endless(x):
         while True:

@@ -186,3 +186,10 @@ def test_halves_round_only_at_casts_and_results():
 def test_cast_from_float64_to_half_rounds_once():
     x = np.array([1 + 2**-11 + 2**-40])
     assert interpreted(lambda x: x.astype(np.float16))(x) == np.float16(1 + 2**-10)
+
+
+def test_a_ufunc_of_another_library_is_not_known_by_its_name():
+    from numpy._core._rational_tests import gcd
+
+    with pytest.raises(NotImplementedError, match="gcd is not supported"):
+        interpreted(lambda x: gcd(x, x))(np.arange(3))
