@@ -46,7 +46,8 @@ def search(subject: Subject, seconds: float) -> dict[str, Any]:
     if report.interrupted:
         raise KeyboardInterrupt
     winner = schedule_of(kernel, arrays)
-    return {"tried": report.tried, "failed": report.failed, "tuned_schedule": winner}
+    counts = {"tried": report.tried, "failed": report.failed}
+    return {**counts, "faults": report.faults, "tuned_schedule": winner}
 
 
 def compare(subject: Subject, winner: Any) -> tuple[float, float]:

@@ -46,7 +46,7 @@ CLASSES = {
     "_tuning.tuner.TuningReport": (
         "tuning",
         """default_seconds failed improved interrupted kernel machine others record speedup threads
-        tried tuned_seconds""",
+        faults tried tuned_seconds""",
     ),
     "torch.Report": ("pytorch", "compiled explain fallbacks graphs kernels packed_bytes share"),
 }

@@ -31,6 +31,8 @@ class Trial(NamedTuple):
     step: float = math.inf
     #: Against the default, if it beat that and the best so far when it was measured again.
     win: Duel | None = None
+    #: Why it failed, if it did.
+    fault: str = ""
 
 
 def _fingerprint(schedule: str) -> bytes:
@@ -44,6 +46,8 @@ class Search:
         self.setup = setup
         self.best = Trial(setup.default, [], 1.0)
         self.tried = self.failed = 0
+        #: For each cause of failure, the first schedule that met it.
+        self.faults: dict[str, str] = {}
         self.is_exhausted = False
         self._parents = [self.best]
         self._seen = {_fingerprint(setup.default)}
@@ -54,7 +58,9 @@ class Search:
         """Returns whether it is the new best."""
         self._seen.add(_fingerprint(trial.schedule))
         self.tried += 1
-        self.failed += math.isinf(trial.score)
+        if trial.fault:
+            self.failed += 1
+            self.faults.setdefault(trial.fault, trial.schedule)
         self._tries.update(trial.moves)
         self._gains.update(trial.moves if trial.step <= FASTER else [])
         self._parents = sorted([*self._parents, trial], key=lambda each: each.score)[:_PARENTS]
@@ -98,8 +104,9 @@ class Search:
                 win = duel if duel.is_faster else None
             if win is not None and best.win is not None:
                 win = sandbox.duel(schedule, self.setup.default, _CONFIRMING_ROUNDS)
-        except Exception:  # Whatever went wrong, it went wrong in the sandbox.
-            return Trial(schedule, moves)
+        except Exception as fault:  # Whatever went wrong, it went wrong in the sandbox.
+            cause = str(fault).partition("\n")[0] or type(fault).__name__
+            return Trial(schedule, moves, fault=cause)
         score = duel.ratio * best.score
         return Trial(
             schedule, moves, score, score / parent.score, win if win and win.is_faster else None

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Executor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +41,8 @@ class TuningReport:
     #: Candidates in all, and those that crashed, hung or gave other results.
     tried: int
     failed: int
+    #: For each cause of failure, the first schedule that met it, for a bug report.
+    faults: dict[str, str] = field(hash=False)
     interrupted: bool
     #: For each other kind of machine among an executor's workers.
     others: tuple[TuningReport, ...] = ()
@@ -58,6 +60,7 @@ class TuningReport:
             f"  {self.tried} candidates, of which {self.failed} failed"
             + "; interrupted" * self.interrupted,
         ]
+        lines += [f"    {cause}" for cause in self.faults]
         lines += [f"  recorded in {self.record}"] * (self.record is not None)
         return "\n".join([*lines, *map(str, self.others)])
 
@@ -162,5 +165,5 @@ def _report(name: str, campaign: Campaign, machine: Machine, interrupted: bool) 
     (duel, schedule, record), search = campaign.outcomes[machine], campaign.searches[machine]
     return TuningReport(
         name, *machine, duel.rival_seconds, duel.seconds, schedule is not None, record,
-        search.tried, search.failed, interrupted,
+        search.tried, search.failed, search.faults, interrupted,
     )  # fmt: skip

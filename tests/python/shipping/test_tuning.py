@@ -156,8 +156,8 @@ def test_ctrl_c_keeps_the_best_so_far(duels):
     assert schedule_in_force() == json.loads(report.record.read_text())["schedule"]
 
 
-@pytest.mark.parametrize("fate", [signal.SIGSEGV, signal.SIGSTOP], ids=["crash", "hang"])
-def test_a_crash_or_a_hang_loses_one_candidate(monkeypatch, few_trials, fate):
+@pytest.mark.parametrize(("fate", "word"), [(signal.SIGSEGV, "crashed"), (signal.SIGSTOP, "hung")])
+def test_a_crash_or_a_hang_loses_one_candidate(monkeypatch, few_trials, fate, word):
     real, fates = Sandbox.duel, [fate]
 
     def duel(sandbox, *args):
@@ -168,6 +168,8 @@ def test_a_crash_or_a_hang_loses_one_candidate(monkeypatch, few_trials, fate):
     monkeypatch.setattr(Sandbox, "duel", duel)
     report = om.tune(rms_norm, X, GAIN, seconds=60)
     assert (report.tried, report.failed) == (4, 1)
+    ((cause, schedule),) = report.faults.items()
+    assert word in cause and cause in str(report) and json.loads(schedule)
 
 
 def test_a_killed_run_leaves_its_best_record_and_no_process(cache_folder):
