@@ -124,7 +124,7 @@ std::string Compilation::source(std::string_view form) const {
 std::string Compilation::explain() const {
   const auto* machine = std::get_if<Machine>(&processor_);
   std::string text =
-      fmt::format("{}: {} for {}\n", as_identifier(graph_.name),
+      fmt::format("{}: {} for {}\n", on_one_line(graph_.name),
                   counted(program_.launches.size(), "launch", "launches"),
                   machine != nullptr
                       ? fmt::format("{} ({}-bit vectors)", machine->cpu, machine->vector_bytes * 8)

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from .._shipping.interface import Interface
     from .kernel import Kernel
 
+SOURCE_FORMS = ("graph", "schedule", "loops", "llvm", "asm", "c", "cuda", "opencl")
 #: Sizes that are names are tuned for arrays of about this many elements.
 _TYPICAL_ELEMENTS = 1 << 20
 _LEAST_TYPICAL_SIZE = 64
@@ -69,6 +70,9 @@ class BuiltKernel(Cache):
     def source(self, form: str = "loops") -> str:
         """As "graph", "schedule", "loops", "llvm", "asm", "c", "cuda" or "opencl"."""
         assert isinstance(self._runner, Compiled)
+        if form not in SOURCE_FORMS:
+            remedy = f"use one of {', '.join(map(repr, SOURCE_FORMS))}"
+            raise error(ValueError, f"there is no source form {form!r}", remedy)
         return self._runner.source(form)
 
     def explain(self) -> str:

@@ -11,9 +11,10 @@ from __future__ import annotations
 
 import argparse
 
+from .._calls.built import SOURCE_FORMS
 from . import subject
 
-_FORMS = ("explain", "graph", "schedule", "loops", "llvm", "asm", "c", "cuda", "opencl")
+_FORMS = ("explain", *SOURCE_FORMS)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

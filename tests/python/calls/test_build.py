@@ -132,7 +132,7 @@ def test_source_and_explain():
     assert "gain" in built.source("graph")
     assert "define" in built.source("llvm")
     assert built.explain()
-    with pytest.raises(ValueError, match="loops"):
+    with pytest.raises(ValueError, match=r"form 'prose'\n.*test_build.py:\d+\n.*'loops'.*'asm'"):
         built.source("prose")
 
 

@@ -113,3 +113,7 @@ def test_perf_gets_names_only_when_it_is_asked_to(monkeypatch):
     regions = re.findall(r"^(\w+)-(\w+) r-x", Path("/proc/self/maps").read_text(), re.MULTILINE)
     first, end = int(start, 16), int(start, 16) + int(size, 16)
     assert any(int(low, 16) <= first < end <= int(high, 16) for low, high in regions)
+
+
+def test_an_explanation_has_the_name_that_python_gives_the_function():
+    assert om.kernel(lambda x: x + 1).build(X).explain().startswith("<lambda>: 1 launch")
