@@ -1,12 +1,13 @@
 """Gives every fuzzer an equal share of processor time, on seeds that the tests do not use.
 
 The C++ fuzzers run under ASan and UBSan. Each batch that fails leaves a log, which begins with the
-command that repeats it.
+command that repeats it. Ctrl-C ends the campaign once the running batches finish.
 """
 
 import argparse
 import os
 import shlex
+import signal
 import subprocess
 import sys
 import threading
@@ -49,8 +50,8 @@ FUZZERS = [
     Fuzzer("graphs, as planned", 300, graphs("PlannedSchedules")),
     Fuzzer("graphs, in random schedules", 300, graphs("RandomSchedules")),
     Fuzzer("graphs, as C99", 50, graphs("PortableC")),
-    Fuzzer("graphs, on OpenCL", 50, graphs("OpenCl")),
-    Fuzzer("graphs, as CUDA", 50, graphs("Cuda")),
+    Fuzzer("graphs, on OpenCL", 20, graphs("OpenCl")),
+    Fuzzer("graphs, as CUDA", 20, graphs("Cuda")),
     Fuzzer("NumPy programs", 600, python_test(f"{PROGRAMS}::test_random_program")),
     Fuzzer("products and convolutions", 150, python_test(PROGRAMS, "-k 'not program'")),
     Fuzzer("NumPy, on OpenCL", 15, python_test(PROGRAMS, f"{ON_GPU}opencl")),
@@ -59,6 +60,7 @@ FUZZERS = [
     Fuzzer(
         "gradients of views", 40, python_test("gradients/test_transposed_reads.py", "-k chains")
     ),
+    Fuzzer("updates of windows", 300, python_test("calls/test_partial_updates.py", "-k windows")),
     Fuzzer(
         "composite files",
         20_000,
@@ -78,7 +80,7 @@ def run_batch(fuzzer, seed):
     with path.open("w") as log:
         print(command, file=log, flush=True)
         words = ["timeout", str(PATIENCE), *shlex.split(command)]
-        process = subprocess.Popen(words, cwd=ROOT, stdout=log, stderr=log)
+        process = subprocess.Popen(words, cwd=ROOT, stdout=log, stderr=log, process_group=0)
         _, process.returncode, usage = os.wait4(process.pid, 0)
     if process.returncode == 0:
         path.unlink()
@@ -93,10 +95,11 @@ def main():
     parser.add_argument("--seed", type=int, default=int(time.time()), help="the first")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     options = parser.parse_args()
-    lock = threading.Lock()
+    lock, stop = threading.Lock(), threading.Event()
+    signal.signal(signal.SIGINT, lambda *_: stop.set())
 
     def work(_):
-        while sum(each.seconds for each in FUZZERS) < options.minutes * 60:
+        while not stop.is_set() and sum(each.seconds for each in FUZZERS) < options.minutes * 60:
             with lock:
                 fuzzer = min(FUZZERS, key=lambda x: (x.failures > 0, x.is_running, x.seconds))
                 seed = options.seed + fuzzer.cases

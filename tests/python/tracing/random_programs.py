@@ -358,6 +358,8 @@ class Drawer:
             self.program.lines.append(text)
 
     def try_expression(self, rule, text, operands):
+        if "mode='wrap'" in text and operands[0].size == 0:  # NumPy's take may never return.
+            return
         try:
             values = [eval(text, state) for state in self.states]
         except Exception:
