@@ -21,6 +21,7 @@ MAX_RANK: int
 MAX_STAGES: int
 MAX_SYMBOLIC_SIZE: int
 MATH_FUNCTIONS: dict[str, int]
+SOURCE_FORMS: list[str]
 
 class Expr:
     """An interned expression. `==` is identity; an int operand takes the other operand's dtype."""

@@ -1,6 +1,6 @@
 #include "compile/compilation.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <utility>
 
@@ -118,7 +118,7 @@ std::string Compilation::source(std::string_view form) const {
     return Compilation(graph_, Gpu::typical(language)).source(form);
   }
   throw Error(Error::Kind::Value, fmt::format("there is no source form '{}'", form),
-              "use 'graph', 'schedule', 'loops', 'llvm', 'asm', 'c', 'cuda' or 'opencl'");
+              fmt::format("use one of {}", fmt::join(kSourceForms, ", ")));
 }
 
 std::string Compilation::explain() const {

@@ -1,6 +1,7 @@
 // The whole way from a stage graph to a program, for any processor. Nothing here runs code.
 #pragma once
 
+#include <array>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -13,6 +14,9 @@
 #include "schedule/schedule.h"
 
 namespace opsmith {
+
+inline constexpr std::array kSourceForms{"graph", "schedule", "loops", "llvm",
+                                         "asm",   "c",        "cuda",  "opencl"};
 
 using Processor = std::variant<Machine, Gpu>;
 
@@ -40,8 +44,8 @@ class Compilation {
   /// The program in the operations that the processor has.
   [[nodiscard]] Program legal_program() const;
 
-  /// The kernel as "graph", "schedule", "loops", "llvm", "asm", "c", "cuda" or "opencl". The
-  /// language of another processor is compiled afresh for a typical one.
+  /// The kernel in one of kSourceForms. The language of another processor is compiled afresh for a
+  /// typical one.
   [[nodiscard]] std::string source(std::string_view form) const;
 
   /// What was fused, tiled, vectorised and threaded, and what was not, with reasons.

@@ -126,6 +126,7 @@ double Runner::time(const opsmith_slot* arguments, int repeats) const {
 }
 
 void bind_runners(nb::module_& module) {
+  module.attr("SOURCE_FORMS") = std::vector<std::string>(kSourceForms.begin(), kSourceForms.end());
   nb::class_<Runner>(module, "Runner").def_prop_ro("graph", &Runner::graph);
   nb::class_<Compiled, Runner>(module, "Executable")
       .def(nb::init<nb::object, const OptionalText&, const OptionalText&, bool>(), "graph"_a,

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._core import Executable, Graph, LeafKind, Recording, Runner
+from .._core import SOURCE_FORMS, Executable, Graph, LeafKind, Recording, Runner
 from .._tracing import error
 from . import trees
 from .cache import Cache
@@ -30,7 +30,6 @@ if TYPE_CHECKING:
     from .._shipping.interface import Interface
     from .kernel import Kernel
 
-SOURCE_FORMS = ("graph", "schedule", "loops", "llvm", "asm", "c", "cuda", "opencl")
 #: Sizes that are names are tuned for arrays of about this many elements.
 _TYPICAL_ELEMENTS = 1 << 20
 _LEAST_TYPICAL_SIZE = 64

@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import argparse
 
-from .._calls.built import SOURCE_FORMS
+from .._core import SOURCE_FORMS
 from . import subject
 
 _FORMS = ("explain", *SOURCE_FORMS)
