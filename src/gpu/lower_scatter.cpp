@@ -22,7 +22,7 @@ class ScatterLowering {
         stage_(context.graph[group.members[0].stage]),
         point_(group.members[0].point),
         place_(context.placements[group.members[0].stage]),
-        is_in_place_(scatters_in_place(context.graph, group.members[0].stage)),
+        is_in_place_(scatters_in_place(context.graph, stage_)),
         always_(pool_.boolean(true)),
         condition_(evaluate(stage_.condition)),
         value_(evaluate(stage_.value)) {

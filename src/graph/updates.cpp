@@ -39,11 +39,9 @@ std::vector<StageId> last_readers(const Graph& graph) {
 /// Has a scatter take its values from a new stage, if they read the input that it overwrites and
 /// are fewer than that input's elements.
 Stage with_values_ahead(Graph& graph, Stage stage) {
-  if (stage.kind != StageKind::Scatter || !stage.is_output() || stage.initial.op() != Op::Read)
-    return stage;
-  const StageId input = stage_of(stage.initial);
+  if (!scatters_in_place(graph, stage)) return stage;
   const Exprs domain(stage.extents.begin() + stage.rank, stage.extents.end());
-  if (graph[input].slot != stage.slot || !updates_read(stage, input) ||
+  if (!updates_read(stage, stage_of(stage.initial)) ||
       estimate(product(*graph.pool, domain)) >= estimate(product(*graph.pool, stage.shape())))
     return stage;
   const Exprs axes = stage.axes();
@@ -92,7 +90,7 @@ Graph keep_scatters_in_place(Graph graph) {
   graph = expand_stages(remove_dead_stages(graph), with_values_ahead);
   const std::vector<StageId> last_reader = last_readers(graph);
   for (StageId id = 0; id < std::ssize(last_reader); ++id) {
-    if (last_reader[id] >= 0 || !scatters_in_place(graph, id) ||
+    if (last_reader[id] >= 0 || !scatters_in_place(graph, graph[id]) ||
         last_reader[stage_of(graph[id].initial)] <= id)
       continue;
     // Nothing reads it, so it can wait until the input's other readers have run.
@@ -151,11 +149,12 @@ Graph protect_updates(Graph graph) {
   return graph;
 }
 
-bool scatters_in_place(const Graph& graph, StageId id) {
-  const Stage& stage = graph[id];
-  if (stage.kind != StageKind::Scatter) return false;
-  const std::optional<StageId> input = graph.updated_input(id);
-  return input && stage.initial == graph.read(*input, axes_of(stage.shape()));
+bool scatters_in_place(const Graph& graph, const Stage& stage) {
+  if (stage.kind != StageKind::Scatter || !stage.is_output() || stage.initial.op() != Op::Read)
+    return false;
+  const StageId source = stage_of(stage.initial);
+  return graph[source].slot == stage.slot &&
+         stage.initial == graph.read(source, axes_of(stage.shape()));
 }
 
 Expr may_change(const Graph& graph, StageId id) {

@@ -10,7 +10,7 @@ namespace opsmith {
 Graph protect_updates(Graph graph);
 
 /// Whether the stage is a scatter whose initial value is already in its place.
-bool scatters_in_place(const Graph& graph, StageId id);
+bool scatters_in_place(const Graph& graph, const Stage& stage);
 
 /// A condition on the axes of a Map that overwrites an input. Where it is false the element keeps
 /// its value and must not be stored, as another thread may be writing it.

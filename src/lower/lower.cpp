@@ -75,7 +75,7 @@ class GroupLowering {
       const std::span<const Expr> rest = std::span(stage.extents).subspan(stage.rank);
       const Expr cells =
           cast(DType::F64,
-               scatters_in_place(graph_, id) ? pool_.index(0) : product(pool_, stage.shape()));
+               scatters_in_place(graph_, stage) ? pool_.index(0) : product(pool_, stage.shape()));
       const Expr terms = cast(DType::F64, product(pool_, rest));
       total = total + (stage.kind == StageKind::Scatter ? cells + terms : cells * terms) *
                           cycles_per_point(stage);
@@ -212,7 +212,7 @@ class GroupLowering {
       if (is_empty && stage.kind != StageKind::Scatter) continue;
       // A scatter into nothing still checks its targets, and its strides may all be zero.
       if (is_empty && nest.vector_loop >= 0) loops.levels[nest.vector_loop].lanes = 1;
-      if (stage.kind == StageKind::Scatter && !scatters_in_place(graph_, id)) {
+      if (stage.kind == StageKind::Scatter && !scatters_in_place(graph_, stage)) {
         fill(
             state_.placements[id], {ranges.begin(), ranges.begin() + stage.rank},
             scatter_order(stage), stage.dtype,

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "graph/updates.h"
 #include "ir/polynomial.h"
 #include "ir/tape.h"
 #include "ir/walk.h"
@@ -93,6 +94,7 @@ Sizes::Sizes(const Graph& graph) {
         ++symbolic;
       }
     }
+    if (scatters_in_place(graph, stage)) slots_scattered_in_place_.insert(stage.slot);
     if (symbolic > 0 && stage.slot >= 0) argument_symbols_.insert(symbols_in(stage));
     if (symbolic > 0) least = std::min(least, std::pow(kPointsThatMatter / fixed, 1.0 / symbolic));
   }
@@ -126,7 +128,8 @@ bool Sizes::may_outgrow_arguments(const Stage& stage) const {
 
 double Sizes::points(const Stage& stage) const {
   if (stage.kind != StageKind::Scatter) return of(stage.extents);
-  return of(stage.shape()) + of(std::span(stage.extents).subspan(stage.rank));
+  const double filled = slots_scattered_in_place_.contains(stage.slot) ? 0 : of(stage.shape());
+  return filled + of(std::span(stage.extents).subspan(stage.rank));
 }
 
 }  // namespace opsmith

@@ -43,6 +43,7 @@ class Sizes {
 
  private:
   std::set<Exprs> argument_symbols_;
+  std::set<int> slots_scattered_in_place_;
   double least_symbolic_ = 1;
   mutable std::unordered_map<Expr, double> known_;
 };

@@ -51,7 +51,7 @@ Demand demand_of(const Dependences& dependences, const Group& group,
     const Exprs axes = stage.axes();
     const int first_axis = stage.kind == StageKind::Scatter ? stage.rank : 0;
     const double steps = points(stage, [&](int axis) { return axis >= first_axis; });
-    const bool is_in_place = scatters_in_place(graph, id);
+    const bool is_in_place = scatters_in_place(graph, stage);
     for (const Access& access : dependences.accesses(id)) {
       if (position_in(stages, access.source) >= 0) continue;
       if (is_in_place && access.read == stage.initial) {

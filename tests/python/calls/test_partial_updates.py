@@ -113,6 +113,12 @@ def test_a_small_update_moves_few_bytes(update):
     assert 0 < sum(each.read_bytes + each.written_bytes for each in launches) < a.nbytes / 100
 
 
+@pytest.mark.cpu
+def test_a_small_update_of_a_large_array_is_explained_as_small():
+    explanation = om.kernel(row).build(om.spec((40_000, 100), "float64"), 3).explain()
+    assert "on one thread" in explanation and "threaded" not in explanation
+
+
 def random_statements(rng):
     """Each assigns to a narrow window, from another, and may keep what it sees."""
 
