@@ -1,5 +1,8 @@
 """Arrays that are not plain ndarrays are read rightly or refused."""
 
+import array
+import operator
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -40,6 +43,12 @@ def test_the_bits_of_a_byte_swapped_array_are_not_reinterpreted():
 def test_a_subclass_that_is_made_from_constants_is_refused(function):
     with pytest.raises(NotImplementedError, match=r"making a (MaskedArray|matrix)"):
         om.kernel(function)(X)
+
+
+@pytest.mark.parametrize("operate", [operator.eq, operator.mul])
+def test_a_packed_array_that_is_made_in_a_kernel_is_refused_as_an_operand(operate):
+    with pytest.raises(TypeError, match=r"(?s)type 'array'.*np.asarray"):
+        om.kernel(lambda x: operate(x, array.array("d", [1])))(X)
 
 
 def test_subclasses_that_compute_like_ndarrays_are_read(tmp_path):

@@ -330,6 +330,13 @@ def test_library_objects_with_hidden_state_are_refused(holder):
         om.kernel(lambda x: x + holder(2.0))(X)
 
 
+@pytest.mark.parametrize("decorator", ["njit", "vectorize"])
+def test_numbas_functions_are_refused(decorator):
+    doubled = getattr(pytest.importorskip("numba"), decorator)(lambda x: x * 2)
+    with pytest.raises(NotImplementedError, match=r"(?s)'doubled' is compiled by Numba.*script"):
+        om.kernel(lambda x: doubled(x) + 1)(X)
+
+
 def test_the_environment(monkeypatch):
     monkeypatch.setenv("GAIN", "2")
     monkeypatch.delenv("BIAS", raising=False)
