@@ -175,8 +175,10 @@ class TilingChoice : TiledGroup {
     const std::vector<double> counts = count_tasks(sizes);
     for (std::size_t d = 0; d < sizes.size(); ++d) {
       const Candidate& candidate = candidates_[d];
-      if (sizes[d] < candidate.extent) cycles *= 1 + candidate.halo / sizes[d] / 2;
-      cycles += candidate.filtered_updates * kFilterCycles * count_tiles(sizes);
+      const bool is_cut = sizes[d] < candidate.extent;
+      if (is_cut) cycles *= 1 + candidate.halo / sizes[d] / 2;
+      const double updates = is_cut ? candidate.filtered_updates : candidate.ordered_updates;
+      cycles += updates * kFilterCycles * count_tiles(sizes);
       tasks *= counts[d];
     }
     cycles += traffic(sizes) / kBytesPerCycle;

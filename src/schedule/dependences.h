@@ -95,7 +95,8 @@ std::vector<int> loop_axes(const Stage& stage);
 /// Whether iterations along `axis` may be reordered among those of other axes and run at once.
 bool is_reorderable(const Stage& stage, int axis);
 
-/// The extents of the updates that a tile, cut along `axis` of a scatter, must look through.
+/// The extents of the updates that a tile, cut along `axis` of a scatter, must look through. A
+/// negative axis stands for a cut that filters none.
 Exprs filtered_extents(const Stage& scatter, int axis);
 
 /// The position of `value` in `values`, or -1.

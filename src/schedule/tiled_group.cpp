@@ -55,8 +55,10 @@ TiledGroup::Candidate TiledGroup::describe(const Tile& tile, const Dimension& di
     const std::vector<int>& axes = nest.members[0].axes;
     candidate.halo = std::max(candidate.halo, reach.halo());
     const int loop = position_in(axes, loop_axis(stage, reach.axis));
-    if (stage.kind == StageKind::Scatter && loop < 0)
+    if (stage.kind == StageKind::Scatter && loop < 0) {
       candidate.filtered_updates += context_.sizes.of(filtered_extents(stage, reach.axis));
+      candidate.ordered_updates += context_.sizes.of(filtered_extents(stage, -1));
+    }
     if (loop < 0 || loops.cycles * 16 < cycles_ || (has_block_ && !loops.block)) continue;
     int step = 1;
     if (loop == nest.vector_loop) step = nest.lanes * nest.vectors;

@@ -35,6 +35,7 @@ class TiledGroup {
     double granule = 1;  ///< Whole vectors and unrolled trips.
     double halo = 0;
     double filtered_updates = 0;  ///< That each tile along it has to look through.
+    double ordered_updates = 0;   ///< Those left if it is not cut.
     bool is_symbolic = false;
   };
 

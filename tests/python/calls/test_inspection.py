@@ -117,3 +117,10 @@ def test_perf_gets_names_only_when_it_is_asked_to(monkeypatch):
 
 def test_an_explanation_has_the_name_that_python_gives_the_function():
     assert om.kernel(lambda x: x + 1).build(X).explain().startswith("<lambda>: 1 launch")
+
+
+def test_a_histogram_of_many_values_is_counted_on_threads():
+    cumulative = om.kernel(lambda x: np.bincount(x, minlength=256).cumsum())
+    explanation = cumulative.build(om.spec((3_000_000,), "uint8")).explain()
+    (launch,) = (each for each in explanation.split("\nlaunch ") if "a scatter" in each)
+    assert "tiled, threaded" in launch
