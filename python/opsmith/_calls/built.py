@@ -14,7 +14,6 @@ from .._core import SOURCE_FORMS, Executable, Graph, LeafKind, Recording, Runner
 from .._tracing import error
 from . import trees
 from .cache import Cache
-from .explanation import Explanation
 from .foreign import adopt
 from .history import History
 from .host_arrays import RefusedError
@@ -79,6 +78,8 @@ class BuiltKernel(Cache):
 
         A notebook also draws the fused graph.
         """
+        from .explanation import Explanation
+
         assert isinstance(self._runner, Compiled)
         explanation = Explanation(self._runner.explain())
         if isinstance(self._runner, Executable):

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import glob
 import importlib.util
 from collections.abc import Callable
-from pathlib import Path
 from typing import NamedTuple
 
 from .._core import (
@@ -37,8 +37,8 @@ def load_nvrtc() -> None:
     package = importlib.util.find_spec("nvidia")
     for folder in (package and package.submodule_search_locations) or ():
         for pattern in ("*/lib/libnvrtc-builtins.so.*", "*/lib/libnvrtc.so.*"):
-            for library in Path(folder).glob(pattern):
-                ctypes.CDLL(str(library))
+            for library in glob.glob(pattern, root_dir=folder):
+                ctypes.CDLL(f"{folder}/{library}")
 
 
 class Placement(NamedTuple):

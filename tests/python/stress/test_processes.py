@@ -111,6 +111,20 @@ def test_memory_stays_flat(tmp_path):
     assert for_a_call < 1
 
 
+def test_the_import_leaves_out_what_a_plain_kernel_does_not_need(tmp_path):
+    program = """
+    om.kernel(lambda x: x + 1)(np.ones(3))
+    later = ["_calls.explanation", "_composite", "_scripts", "_shipping", "_tuning", "ops"]
+    print([name for name in later if f"opsmith.{name}" in sys.modules])
+
+    def doubled(x):
+        return x * 2
+
+    print(om.kernel(lambda x: om.script(doubled)(x))(np.ones(1)))
+    """
+    assert output_of(program, tmp_path) == ["[]", "[2.]"]
+
+
 USES = {
     "opsmith": "import opsmith; print(opsmith.kernel(lambda x: (x * 2).sum())(ones))",
     "torch": "import torch; print((torch.from_numpy(ones) * 2).sum().item())",
