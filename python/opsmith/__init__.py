@@ -6,13 +6,13 @@ import typing as _typing
 from ._calls.kernel import kernel
 from ._calls.spec import spec
 from ._calls.verify import verify
+from ._composite import load_composite
 from ._gradients import custom_vjp, grad, stop_gradient, value_and_grad, vjp
 from ._tracing import axis, compute, max, min, prod, sum, where
 
 if _typing.TYPE_CHECKING:
     from . import ops
     from ._calls.profile import profile
-    from ._composite import load_composite
     from ._scripts import script
     from ._shipping.loaded import load
     from ._tuning import tune
@@ -48,7 +48,6 @@ def __getattr__(name: str) -> object:
         return _importlib.import_module(".ops", __name__)
     homes = {
         "load": "._shipping.loaded",
-        "load_composite": "._composite",
         "profile": "._calls.profile",
         "script": "._scripts",
         "tune": "._tuning",

@@ -14,7 +14,6 @@ from .._tracing import Array, error, stages
 from .._tracing.buffer import Buffer, contents_of
 from .._tracing.operands import as_array
 from .._tracing.trace import active
-from . import custom
 
 #: A dtype, a shape, and the parts of an element in the axes of that shape.
 Elements = tuple[str, Sequence[int], Sequence[Expr]]
@@ -97,4 +96,6 @@ def _array(elements: Elements) -> Array:
 
 
 def _run_script(text: str, operands: list[Elements], place: str) -> Elements:
+    from . import custom  # Few graphs need the translator of scripts, which is slow to import.
+
     return _elements(custom.call(text, list(map(_array, operands)), place))

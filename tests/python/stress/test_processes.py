@@ -114,7 +114,7 @@ def test_memory_stays_flat(tmp_path):
 def test_the_import_leaves_out_what_a_plain_kernel_does_not_need(tmp_path):
     program = """
     om.kernel(lambda x: x + 1)(np.ones(3))
-    later = ["_calls.explanation", "_composite", "_scripts", "_shipping", "_tuning", "ops"]
+    later = ["_calls.explanation", "_scripts", "_shipping", "_tuning", "ops"]
     print([name for name in later if f"opsmith.{name}" in sys.modules])
 
     def doubled(x):
